@@ -1,0 +1,64 @@
+"""The `model` section. A key left at null takes the chosen model's own default."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lightning_graphs.config.fields import setting
+
+
+def _rate(doc: str) -> Any:
+    return setting(None, doc, at_least=0, below=1)
+
+
+@dataclass
+class ModelConfig:
+    name: str = setting("gcn", "A built-in model, or the import path of an `nn.Module` on `(x, edge_index)`.")
+    args: dict[str, Any] = setting({}, "Further constructor arguments of a model or module named by import path.")
+    hidden: int | None = setting(None, "Hidden units.", at_least=1)
+    depth: int | None = setting(None, "Layers or hops; in GRAHIES, those of each level's module.", at_least=1)
+    dropout: float | None = _rate("Dropout rate.")
+    input_dropout: float | None = _rate("Dropout on the input features, where it differs from `dropout`.")
+    hop_dropout: float | None = _rate("Tree networks, Tree-LSTM: dropout after a hop, where it differs from `dropout`.")
+    edge_dropout: float | None = _rate("APPNP: share of edges dropped, afresh at each hop.")
+    attention_dropout: float | None = _rate("GAT: dropout on the attention weights.")
+    heads: int | None = setting(None, "GAT: attention heads, each `hidden` wide.", at_least=1)
+    aggregator: str | None = setting(None, "GraphSAGE: how neighbours are combined.", choices=("mean", "max", "lstm"))
+    jump: str | None = setting(None, "JK-Net: how layers are combined.", choices=("concat", "max", "mean", "lstm"))
+    order: int | None = setting(None, "Chebyshev: polynomial terms a layer, so `order` - 1 hops.", at_least=1)
+    teleport: float | None = setting(None, "APPNP: teleport probability.", at_least=0, at_most=1)
+
+    normalization: str | None = setting(None, "GTCN: how edges are normalised.", choices=("symmetric", "row"))
+    input_layers: int | None = setting(None, "Tree networks: layers of the input MLP.", at_least=1)
+    dropout_every_hop: bool | None = setting(
+        None, "Tree networks: false applies `hop_dropout` after the last hop only."
+    )
+    final_relu: bool | None = setting(None, "Tree networks: a ReLU before the classifier.")
+    attention_init: str | None = setting(None, "GTAN: how attention vectors start.", choices=("glorot", "zero"))
+    shared_attention: bool | None = setting(None, "GTAN: one attention vector serves all hops.")
+
+    module: str | None = setting(None, "GRAHIES: the model at each level, built in or by import path.")
+    levels: int | None = setting(None, "GRAHIES: graphs in the hierarchy; 1 is the flat model.", at_least=1)
+    ratio: float | None = setting(None, "GRAHIES: a level's size over the size of the one below.", above=0, below=1)
+    top_k: int | None = setting(None, "GRAHIES: clusters that a node reads from; 0 for all.", at_least=0)
+    coarsening: str | None = setting(
+        None,
+        "GRAHIES: clusters learned with the task, learned first and frozen, or fixed by Louvain.",
+        choices=("coupled", "decoupled", "partition"),
+    )
+    assignment: str | None = setting(
+        None, "GRAHIES: propensities as the paper's dot products, or as centred cosines.", choices=("dot", "cosine")
+    )
+    temperature: float | None = setting(None, "GRAHIES: propensities are divided by this.", above=0)
+    smoothing: int | None = setting(None, "GRAHIES: hops of averaging before nodes are assigned.", at_least=0)
+    cluster_features: str | None = setting(
+        None, "GRAHIES: a cluster's input, its own embedding or its members' mean.", choices=("free", "pooled")
+    )
+    level_importance: bool | None = setting(None, "GRAHIES: learn a coefficient for each coarse level.")
+    level_dropout: float | None = _rate(
+        "GRAHIES: dropout on what coarse levels hand down, where it differs from `dropout`."
+    )
+    aggregation: str | None = setting(
+        None, "GRAHIES: how a node's levels are combined.", choices=("concat", "max", "mean", "lstm")
+    )
+    head: str | None = setting(None, "GRAHIES: the prediction layer.", choices=("linear", "gcn"))
+    pretrain_epochs: int | None = setting(None, "GRAHIES: epochs of decoupled coarsening.", at_least=1)

@@ -1,0 +1,83 @@
+"""Every setting, with its type, default and meaning."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import Any
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.config.fields import setting
+from lightning_graphs.config.model import ModelConfig
+
+
+@dataclass
+class LossConfig:
+    frobenius: float | None = setting(None, "GRAHIES: weight of ‖A - S Sᵀ‖. Default 1.", at_least=0)
+    entropy: float | None = setting(None, "GRAHIES: weight of each node's assignment entropy. Default 1.", at_least=0)
+    balance: float | None = setting(None, "GRAHIES: weight of the term that fills all clusters. Default 0.", at_least=0)
+    reduction: str | None = setting(
+        None,
+        "GRAHIES: `mean` (default) divides a level's terms by its node count; `sum` is equation 12 as printed.",
+        choices=("mean", "sum"),
+    )
+    class_weights: str = setting(
+        "none", "`balanced` weighs each class by its inverse share of the training nodes.", choices=("none", "balanced")
+    )
+
+
+@dataclass
+class OptimizerConfig:
+    name: str = setting("Adam", "A class of `torch.optim`, or an import path.")
+    lr: float = setting(0.01, "Learning rate.", above=0)
+    weight_decay: float = setting(5e-4, "Weight decay.", at_least=0)
+    args: dict[str, Any] = setting({}, "Further constructor arguments.")
+
+
+@dataclass
+class SchedulerConfig:
+    name: str | None = setting(None, "A class of `torch.optim.lr_scheduler`, or an import path. Steps once an epoch.")
+    args: dict[str, Any] = setting({}, "Its constructor arguments.")
+
+
+@dataclass
+class EarlyStoppingConfig:
+    monitor: str = setting(
+        "val_accuracy",
+        "The score that picks the best weights and that patience watches.",
+        choices=("val_accuracy", "val_loss", "val_macro_f1", "val_micro_f1", "val_roc_auc", "val_average_precision"),
+    )
+    patience: int | None = setting(200, "Validations with no gain before training stops; null never stops.", at_least=1)
+
+
+@dataclass
+class TrackingConfig:
+    uri: str | None = setting(None, "The MLflow store. Default: `$MLFLOW_TRACKING_URI`, else `mlruns/mlflow.db`.")
+    experiment: str = setting("lightning_graphs", "The MLflow experiment.")
+    run_name: str | None = setting(None, "The run's name. Default: the model and the data set.")
+    save_seconds: float = setting(10.0, "Seconds between saves of the metrics and the state to resume.", at_least=0)
+
+
+@dataclass
+class Config:
+    seed: int = setting(0, "The first run's seed; each further run adds 1.", at_least=0, below=2**31)
+    runs: int = setting(1, "Seeds to train, on each split of the data.", at_least=1)
+    test: bool = setting(True, "false leaves the test split unscored.")
+    data: DataConfig = field(default_factory=DataConfig)
+    model: ModelConfig = field(default_factory=ModelConfig)
+    loss: LossConfig = field(default_factory=LossConfig)
+    optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    scheduler: SchedulerConfig = field(default_factory=SchedulerConfig)
+    early_stopping: EarlyStoppingConfig = field(default_factory=EarlyStoppingConfig)
+    trainer: dict[str, Any] = setting({}, "Any argument of Lightning's `Trainer`.")
+    callbacks: dict[str, Any] = setting({}, "Lightning callbacks: a name of your choice to `{name: PATH, args: {}}`.")
+    tracking: TrackingConfig = field(default_factory=TrackingConfig)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain containers, as YAML and `weights_only` checkpoints need."""
+        return dataclasses.asdict(self)
+
+    def problems(self) -> list[str]:
+        """Mistakes that take more than one key to see."""
+        problems = self.data.problems()
+        if self.scheduler.args and self.scheduler.name is None:
+            problems.append("scheduler.args needs scheduler.name.")
+        return problems

@@ -1,0 +1,67 @@
+"""One graph for node classification, in the form that every source gives and training takes."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+UNLABELLED = -1
+
+
+@dataclass(frozen=True)
+class Split:
+    """Sorted int64 indices of labelled nodes. The parts are disjoint, and only `test` may be empty."""
+
+    train: Tensor
+    val: Tensor
+    test: Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class NodeData:
+    name: str
+    x: Tensor  # float32 [nodes, features], dense or sparse CSR
+    edge_index: Tensor  # int64 [2, edges], from source to target; an undirected edge is there both ways
+    y: Tensor  # int64 [nodes], or float32 0/1 [nodes, classes] when multi-label; UNLABELLED where unknown
+    class_names: list[str]
+    splits: list[Split]
+    edge_weight: Tensor | None = None  # float32 [edges]
+    node_ids: np.ndarray | None = None  # the user's ids as text; None means 0, 1, 2, ...
+    feature_names: list[str] | None = None
+    # What a later graph needs to be encoded as this one was. Saved with the model, so plain containers and tensors.
+    encoding: dict[str, Any] = field(default_factory=dict)
+    # What the reader understood and decided, shown before training.
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def num_features(self) -> int:
+        return self.x.shape[1]
+
+    @property
+    def num_classes(self) -> int:
+        return len(self.class_names)
+
+    @property
+    def multi_label(self) -> bool:
+        return self.y.dim() == 2
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A SHA-256 of all that training reads: features, edges, labels and splits."""
+        x = self.x
+        tensors = [x] if x.layout == torch.strided else [x.crow_indices(), x.col_indices(), x.values()]
+        tensors += [self.edge_index, self.y] + ([] if self.edge_weight is None else [self.edge_weight])
+        tensors += [part for split in self.splits for part in (split.train, split.val, split.test)]
+        digest = hashlib.sha256(repr(tuple(x.shape)).encode())
+        for tensor in tensors:
+            digest.update(repr(tuple(tensor.shape)).encode())
+            digest.update(tensor.contiguous().numpy())
+        return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""Makes this folder install as `lightning_graphs.sweeps`."""

@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+
+# Test workers already fill the cores, and OpenMP threads that wait for each other by spinning would fight them.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """Each test has its own folder and data root."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LIGHTNING_GRAPHS_DATA", str(tmp_path / "data"))
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+
+@pytest.fixture
+def command():
+    """Run a command in a real process."""
+
+    def run(name, *arguments, **options):
+        line = [sys.executable, "-m", f"lightning_graphs.{name}", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+
+    return run
