@@ -82,7 +82,7 @@ def _converted(kind: Any, value: Any) -> Any:
         return dict(value)
     try:
         node = OmegaConf.structured(_holder(kind))
-        node.value = value
+        OmegaConf.update(node, "value", value)
         return OmegaConf.to_container(node)["value"]  # type: ignore[index, call-overload]
     except OmegaConfBaseException:
         raise ValueError(_KINDS[bare]) from None
