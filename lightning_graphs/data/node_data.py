@@ -9,7 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-UNLABELLED = -1
+from lightning_graphs.data.raw import UNLABELLED
+
+__all__ = ["UNLABELLED", "NodeData", "Split"]
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,74 @@
+"""Checks on features, edges and labels that arrive as arrays of numbers."""
+
+import numpy as np
+from scipy import sparse
+
+from lightning_graphs.data.limits import require_size
+from lightning_graphs.data.raw import UNLABELLED, Matrix, RawGraph, numbered
+from lightning_graphs.errors import UserError
+
+MAX_CLASSES = 10_000
+
+
+def graph_from_arrays(
+    name: str,
+    x: Matrix,
+    edges: np.ndarray,
+    labels: np.ndarray | None,
+    weights: np.ndarray | None = None,
+    class_names: list[str] | None = None,
+) -> RawGraph:
+    x = checked_features(x, f"{name}: the feature matrix")
+    num_nodes = x.shape[0]
+    if edges.ndim != 2 or len(edges) != 2 or edges.dtype.kind not in "iu":
+        raise UserError(f"{name}: edges must be whole numbers of shape [2, edges], not {edges.dtype} {edges.shape}.")
+    require_size(name, num_nodes, edges.shape[1])
+    if len(outside := edges[(edges < 0) | (edges >= num_nodes)]):
+        raise UserError(f"{name}: an edge names node {outside[0]}, but the nodes are 0 to {num_nodes - 1}.")
+    if weights is not None:
+        if weights.shape != (edges.shape[1],):
+            raise UserError(f"{name}: {edges.shape[1]:,} edges need as many weights, not shape {weights.shape}.")
+        if len(wrong := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+            raise UserError(f"{name}: edge {wrong[0]} weighs {weights[wrong[0]]}. Weights are finite and at least 0.")
+    y = _checked_labels(name, np.full(num_nodes, UNLABELLED) if labels is None else labels, num_nodes)
+    count = y.shape[1] if y.ndim == 2 else int(y.max(initial=UNLABELLED)) + 1
+    if class_names is not None and len(class_names) < count:
+        raise UserError(f"{name}: there are {count} classes, but only {len(class_names)} class names.")
+    return RawGraph(name, x, edges, y, class_names or numbered(count), weights=weights)
+
+
+def checked_features(x: Matrix, what: str) -> Matrix:
+    if x.ndim != 2 or x.dtype.kind not in "biuf" or 0 in x.shape:
+        raise UserError(f"{what} must be numbers of shape [nodes, features], not {x.dtype} {x.shape}.")
+    with np.errstate(over="ignore"):
+        x = x.astype(np.float32, copy=False)
+    if not np.isfinite(x if isinstance(x, np.ndarray) else x.data).all():
+        entries = sparse.coo_array(x)
+        first = np.flatnonzero(~np.isfinite(entries.data))[0]
+        raise UserError(
+            f"{what} holds {entries.data[first]} in row {entries.row[first]}, column {entries.col[first]} "
+            "(counting from 0). Replace it with a finite number."
+        )
+    return x
+
+
+def _checked_labels(name: str, labels: np.ndarray, num_nodes: int) -> np.ndarray:
+    """A negative or NaN label is unknown."""
+    if labels.ndim not in (1, 2) or len(labels) != num_nodes or labels.dtype.kind not in "biuf":
+        raise UserError(
+            f"{name}: labels must be numbers of shape [{num_nodes}] or [{num_nodes}, classes], "
+            f"not {labels.dtype} {labels.shape}."
+        )
+    labels = np.nan_to_num(labels.astype(np.float64), nan=UNLABELLED)
+    if labels.ndim == 2 and labels.shape[1] > 1:
+        labels[(labels < 0).any(axis=1)] = UNLABELLED
+        if not np.isin(labels, (UNLABELLED, 0, 1)).all():
+            raise UserError(f"{name}: labels of shape [nodes, classes] must be 0 or 1.")
+        return labels.astype(np.float32)
+    labels = labels.reshape(-1).clip(min=UNLABELLED)
+    if len(wrong := np.flatnonzero((labels % 1 != 0) | (labels >= MAX_CLASSES))):
+        raise UserError(
+            f"{name}: node {wrong[0]} has the label {labels[wrong[0]]:g}. "
+            f"Labels are class numbers from 0 to {MAX_CLASSES - 1:,}; cut a continuous value into classes first."
+        )
+    return labels.astype(np.int64)

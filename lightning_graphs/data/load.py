@@ -1,0 +1,45 @@
+"""From any source to the one `NodeData` that training and prediction take."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.data.prepare import prepare
+from lightning_graphs.data.raw import Matrix
+
+
+def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping[str, Any] | None = None) -> NodeData:
+    """Read the graph that `config` names, or else `graph`, which is already in memory.
+
+    With the `encoding` of an earlier `NodeData`, features and classes are encoded as they were then. That is for
+    prediction: labels are then optional, and there are no splits.
+    """
+    ready = prepare(config, graph, encoding)
+    return NodeData(
+        name=ready.name,
+        x=_features(ready.x),
+        edge_index=torch.from_numpy(ready.edges),
+        y=torch.from_numpy(ready.y),
+        class_names=ready.class_names,
+        splits=[Split(*map(torch.from_numpy, split)) for split in ready.splits],
+        edge_weight=None if ready.weights is None else torch.from_numpy(ready.weights),
+        node_ids=ready.node_ids,
+        feature_names=ready.feature_names,
+        encoding=ready.encoding,
+        notes=ready.notes,
+    )
+
+
+def _features(x: Matrix) -> Tensor:
+    if isinstance(x, np.ndarray):
+        return torch.from_numpy(x)
+    pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        return torch.sparse_csr_tensor(pointers, columns, torch.from_numpy(x.data), x.shape, check_invariants=False)

@@ -1,0 +1,50 @@
+"""A graph as a reader gives it: NumPy and SciPy arrays, with edges, features and splits still to be prepared."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+UNLABELLED = -1
+
+Matrix = np.ndarray | sparse.csr_array
+
+
+class Parts(NamedTuple):
+    """One split, as node indices."""
+
+    train: np.ndarray
+    val: np.ndarray
+    test: np.ndarray
+
+
+@dataclass
+class RawGraph:
+    """Fields that `NodeData` also has mean the same there."""
+
+    name: str
+    x: Matrix
+    edges: np.ndarray  # [2, rows], as listed: repeats and self-loops included
+    y: np.ndarray
+    class_names: list[str]
+    splits: list[Parts] = field(default_factory=list)  # those that came with the data
+    weights: np.ndarray | None = None
+    node_ids: np.ndarray | None = None
+    feature_names: list[str] | None = None
+    encoding: dict[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.x.shape[0]
+
+    @property
+    def labelled(self) -> np.ndarray:
+        """A mask of the nodes whose label is known."""
+        return (self.y if self.y.ndim == 1 else self.y[:, 0]) != UNLABELLED
+
+
+def numbered(count: int) -> list[str]:
+    """Names for classes that came with none."""
+    return [str(number) for number in range(count)]

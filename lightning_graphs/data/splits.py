@@ -1,0 +1,106 @@
+"""Which nodes train, validate and test. Nothing here sees the run's seed."""
+
+from collections.abc import Callable
+from itertools import combinations
+
+import numpy as np
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.data.npz import read_split_file
+from lightning_graphs.data.raw import Parts, RawGraph
+from lightning_graphs.errors import UserError
+
+
+def choose_splits(graph: RawGraph, config: DataConfig, per_class_splits: int = 0) -> list[Parts]:
+    """The splits that the settings ask for, else the data's own, else drawn ones.
+
+    `per_class_splits` is the number of per-class splits that a set's convention draws.
+    """
+    by_fraction = config.given("train_fraction", "val_fraction")
+    by_class = config.given("train_per_class", "val_per_class")
+    if config.split_file is not None:
+        splits = _fixed(graph, config, read_split_file(config.split_file), config.split_file)
+    elif graph.splits and not by_fraction and not by_class:
+        splits = _fixed(graph, config, graph.splits, f"the split that comes with {graph.name}")
+    else:
+        draw = _per_class if by_class or (per_class_splits and not by_fraction) else _by_fraction
+        count = config.num_splits or per_class_splits or 1
+        seeds = ([config.split_seed or 0, number] for number in range(count))
+        splits = [draw(graph, config, np.random.default_rng(seed)) for seed in seeds]
+    if config.split_index is not None:
+        if config.split_index >= len(splits):
+            raise UserError(f"data.split_index must be below {len(splits)}, the number of splits.")
+        splits = [splits[config.split_index]]
+    for split in splits:
+        if not len(split.train) or not len(split.val):
+            raise UserError(
+                f"{graph.name}: {len(split.train)} labelled nodes are left to train on and {len(split.val)} to "
+                "validate on, and neither may be 0. Label more nodes, or set data.train_fraction and data.val_fraction."
+            )
+    return splits
+
+
+def _fixed(graph: RawGraph, config: DataConfig, splits: list[Parts], where: str) -> list[Parts]:
+    for key in config.given("split_seed", "num_splits"):
+        raise UserError(
+            f"data.{key} does not apply to {where}. To draw splits, set data.train_fraction or data.train_per_class."
+        )
+    return [_checked(graph, split, where) for split in splits]
+
+
+def _checked(graph: RawGraph, split: Parts, where: str) -> Parts:
+    parts = {name: np.unique(nodes).astype(np.int64) for name, nodes in split._asdict().items()}
+    for name, nodes in parts.items():
+        if len(outside := nodes[(nodes < 0) | (nodes >= graph.num_nodes)]):
+            raise UserError(f"In {where}, {name} holds node {outside[0]}, but there are {graph.num_nodes:,} nodes.")
+    for first, second in combinations(parts, 2):
+        if len(shared := np.intersect1d(parts[first], parts[second], assume_unique=True)):
+            raise UserError(f"In {where}, node {shared[0]} is in both {first} and {second}. Keep it in one.")
+    train, val, test = (nodes[graph.labelled[nodes]] for nodes in parts.values())
+    if unlabelled := sum(map(len, parts.values())) - len(train) - len(val) - len(test):
+        graph.notes.append(f"{unlabelled:,} nodes in the split have no label, and are left out of it.")
+    if not len(parts["val"]):
+        train, val, _ = _stratified(graph, train, np.random.default_rng(0), _fraction_sizes(0.8, 0.2))
+        graph.notes.append("The split has no validation nodes, so a fifth of its training nodes validate.")
+    return Parts(train, val, test)
+
+
+def _per_class(graph: RawGraph, config: DataConfig, rng: np.random.Generator) -> Parts:
+    if graph.y.ndim == 2:
+        raise UserError("data.train_per_class needs one label a node. For several, set data.train_fraction.")
+    train, val = config.train_per_class or 20, config.val_per_class or 30
+    counts = np.bincount(graph.y[graph.labelled])
+    for label in np.flatnonzero((counts > 0) & (counts < train + val)):
+        raise UserError(
+            f"Class {graph.class_names[label]} has {counts[label]} nodes, fewer than data.train_per_class ({train}) "
+            f"plus data.val_per_class ({val}). Lower them, or set data.train_fraction instead."
+        )
+    return _stratified(graph, np.flatnonzero(graph.labelled), rng, lambda _: (train, val))
+
+
+def _by_fraction(graph: RawGraph, config: DataConfig, rng: np.random.Generator) -> Parts:
+    return _stratified(graph, np.flatnonzero(graph.labelled), rng, _fraction_sizes(*config.fractions()))
+
+
+def _fraction_sizes(train: float, val: float) -> Callable[[int], tuple[int, int]]:
+    def sizes(count: int) -> tuple[int, int]:
+        # However rare a class is, its first node trains and its second validates.
+        training = max(1, min(round(train * count), count - 1))
+        return training, max(1, round((train + val) * count) - training)
+
+    return sizes
+
+
+def _stratified(
+    graph: RawGraph, nodes: np.ndarray, rng: np.random.Generator, sizes: Callable[[int], tuple[int, int]]
+) -> Parts:
+    """Deal each class's nodes out at random; `sizes` gives a class's numbers of training and validation nodes."""
+    nodes = rng.permutation(nodes)
+    strata = graph.y[nodes]
+    if strata.ndim == 2:
+        # A node with several labels counts for its rarest, which is the one that a split could miss.
+        strata = (strata / (1 + strata.sum(axis=0))).argmax(axis=1)
+    order = np.argsort(strata, kind="stable")
+    members = np.split(nodes[order], np.flatnonzero(np.diff(strata[order])) + 1)
+    dealt = [np.split(group, np.cumsum(sizes(len(group)))) for group in members]
+    return Parts(*(np.sort(np.concatenate(pieces)) for pieces in zip(*dealt, strict=True)))
