@@ -10,19 +10,37 @@ from lightning_graphs.errors import suggest
 
 BENCHMARKS = ("cora", "citeseer", "pubmed", "coauthor-cs", "amazon-photo", "ogbn-arxiv")
 
+COLUMN_ROLES = ("number", "category", "date", "text", "vector", "drop")
+
+_COLUMN_KEYS = {"label", "label_separator", "unlabelled", "weight", "columns", "decimal", "day_first", "features"}
+_COLUMN_KEYS |= {"split", "split_by_time", "split_by_group", "directed"}
+_FRAME_KEYS = _COLUMN_KEYS | {"id", "source", "target", "unknown_nodes"}
+_FILE_KEYS = _FRAME_KEYS | {"charset", "delimiter"}
 # Each kind of source: how a message calls it, and which of the keys that only some sources read it takes.
-_SOURCES = {
+_KINDS = {
     "benchmark": ("a benchmark set", {"root"}),
     "synthetic": (
         "the synthetic graph",
         {"num_nodes", "degree", "degree_exponent", "num_features", "num_classes", "homophily", "noise", "graph_seed"},
     ),
     "import": ("a PyTorch Geometric data set", {"root", "args", "directed"}),
+    "tables": ("data.nodes and data.edges", _FILE_KEYS | {"nodes", "edges", "node_sheet", "edge_sheet"}),
+    "dgl": ("a DGL folder", _FILE_KEYS | {"path"}),
+    "npz": ("an .npz graph", {"path", "directed"}),
     "pyg": ("a PyTorch Geometric graph", {"directed"}),
+    "frames": ("data frames", _FRAME_KEYS),
+    "networkx": ("a NetworkX graph", _COLUMN_KEYS),
 }
-_PATHS = ("root", "split_file")
-# Each way to split the nodes, as the keys that ask for it.
-_SPLIT_METHODS = (("split_file",), ("train_per_class", "val_per_class"), ("train_fraction", "val_fraction"))
+_PATHS = ("root", "nodes", "edges", "features", "path", "split_file")
+# Each way to split the nodes, as the keys that ask for it. The fractions also size a split by time or by group.
+_SPLIT_METHODS = (
+    ("split",),
+    ("split_file",),
+    ("split_by_time",),
+    ("split_by_group",),
+    ("train_per_class", "val_per_class"),
+)
+_FRACTIONS = ("train_fraction", "val_fraction")
 
 
 @dataclass
@@ -39,6 +57,37 @@ class DataConfig:
         choices=("none", "rows", "standardize", "binary"),
     )
 
+    nodes: str | None = setting(None, "Your table of nodes: CSV, TSV (each also gzipped), Parquet or Excel.")
+    edges: str | None = setting(None, "Your table of edges.")
+    features: str | None = setting(
+        None, "More features: a `.npy` or sparse `.npz` matrix, or a JSON map of id to tokens."
+    )
+    path: str | None = setting(None, "Your graph as a DGL CSV data set folder, or as an `.npz`.")
+    id: str | None = setting(None, "The column of node ids. Default: `id`, `node_id`, or the one that the edges name.")
+    label: str | None = setting(
+        None, "The column to predict, or yes/no columns as `a,b,c`. Default: `label` or `class`."
+    )
+    label_separator: str | None = setting(None, "What parts several labels in one cell, such as `|`.")
+    unlabelled: list[str] = setting([], "Labels that, like a blank, mean that the class is unknown.")
+    source: str | None = setting(None, "The column of each edge's first node. Default: `source`, `src` or `from`.")
+    target: str | None = setting(None, "The column of each edge's second node. Default: `target`, `dst` or `to`.")
+    weight: str | None = setting(None, "The column of edge weights, or `none`. Default: `weight`, if there is one.")
+    columns: dict[str, str] = setting({}, f"A column's name to its role: {', '.join(COLUMN_ROLES)}.")
+    unknown_nodes: str | None = setting(
+        None, "What an edge to a node that is not in the table does. Default `error`.", choices=("error", "drop", "add")
+    )
+    delimiter: str | None = setting(None, "The character between cells, or `tab`. Default: detected.")
+    decimal: str | None = setting(None, "The decimal mark, where the numbers do not show it.", choices=(".", ","))
+    day_first: bool | None = setting(None, "Whether 01/02/2024 is in February, where the dates do not show it.")
+    charset: str | None = setting(None, "The encoding of CSV and TSV files, such as `cp1252`. Default UTF-8.")
+    node_sheet: str | None = setting(None, "The workbook's sheet of nodes. Default: `nodes`, else the first.")
+    edge_sheet: str | None = setting(None, "The workbook's sheet of edges. Default: `edges`, else the first.")
+
+    split: str | None = setting(None, "The column that says train, val or test. Default: `split`, if there is one.")
+    split_by_time: str | None = setting(
+        None, "A column of dates or numbers: the earliest nodes train, the latest test."
+    )
+    split_by_group: str | None = setting(None, "A column whose groups each stay in one part of the split.")
     train_fraction: float | None = setting(
         None, "Share of the labelled nodes to train on. Default 0.6.", above=0, below=1
     )
@@ -63,43 +112,62 @@ class DataConfig:
 
     def settings_name(self) -> str | None:
         """Which entry of a config's `datasets:` section applies."""
-        return self.name
+        return None if self.given("nodes", "edges", "path") else self.name
 
-    def source(self) -> str | None:
+    def kind(self) -> str | None:
         """The kind of source that these settings name; None leaves it to a graph passed from Python."""
-        if self.name is None:
-            return None
-        if self.name == "synthetic":
-            return "synthetic"
-        return "import" if "." in self.name else "benchmark"
+        if self.given("nodes", "edges"):
+            return "tables"
+        if self.path is not None:
+            return "npz" if self.path.lower().endswith(".npz") else "dgl"
+        if self.name in (None, "synthetic"):
+            return self.name
+        return "import" if "." in str(self.name) else "benchmark"
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that were set."""
-        return [key for key in keys if getattr(self, key) not in (None, {})]
+        return [key for key in keys if getattr(self, key) not in (None, {}, [])]
+
+    def chooses_split(self) -> list[str]:
+        """One key for each way of splitting that was asked for."""
+        methods = _SPLIT_METHODS if self.given("split_by_time", "split_by_group") else (*_SPLIT_METHODS, _FRACTIONS)
+        return [given[0] for keys in methods if (given := self.given(*keys))]
 
     def with_absolute_paths(self) -> "DataConfig":
         """The same settings, valid from any folder."""
         paths: dict[str, Any] = {key: _absolute(getattr(self, key)) for key in self.given(*_PATHS)}
         return dataclasses.replace(self, **paths)
 
-    def problems(self) -> list[str]:
-        """Mistakes that take more than one key to see."""
-        source = self.source()
-        problems = [] if source is None else self.unused_by(source)
-        if source == "benchmark" and self.name not in BENCHMARKS:
+    def problems(self, kind: str | None = None) -> list[str]:
+        """Mistakes that take more than one key to see. `kind` is that of a graph passed from Python."""
+        kind = kind or self.kind()
+        if kind == "benchmark" and self.name not in BENCHMARKS:
             return [f"data.name: there is no set {self.name}. {suggest(str(self.name), [*BENCHMARKS, 'synthetic'])}"]
-        methods = [given[0] for keys in _SPLIT_METHODS if (given := self.given(*keys))]
-        if len(methods) > 1:
+        problems = [] if kind is None else self._unused_by(kind)
+        if kind == "tables" and len(self.given("nodes", "edges")) == 1:
+            problems.append("data.nodes and data.edges go together: set both.")
+        if len(methods := self.chooses_split()) > 1:
             problems.append(f"data.{methods[0]} and data.{methods[1]} each choose how to split the nodes: keep one.")
         if sum(self.fractions()) > 1 + 1e-9:
             train, val = self.fractions()
             problems.append(f"data.train_fraction ({train}) and data.val_fraction ({val}) add up to more than 1.")
+        if self.delimiter not in (None, "tab") and (
+            len(str(self.delimiter)) != 1 or self.delimiter in ('"', "\n", "\r")
+        ):
+            problems.append(f"data.delimiter must be one character or `tab`, not {self.delimiter!r}.")
+        if self.label_separator == "":
+            problems.append("data.label_separator must not be empty.")
+        for column, role in self.columns.items():
+            if role not in COLUMN_ROLES or not isinstance(column, str):
+                problems.append(
+                    f"data.columns.{column} must be one of {', '.join(COLUMN_ROLES)}, not {role!r}. "
+                    "For a name with a dot, or a number as a name, write data.columns=\"{'a.b': drop}\"."
+                )
         return problems
 
-    def unused_by(self, source: str) -> list[str]:
-        """A complaint for each given key that this kind of source would ignore."""
-        description, used = _SOURCES[source]
-        others = set().union(*(keys for _, keys in _SOURCES.values())) - used
+    def _unused_by(self, kind: str) -> list[str]:
+        description, used = _KINDS[kind]
+        others = set().union(*(keys for _, keys in _KINDS.values())) - used
         return [f"data.{key} does not apply to {description}: remove it." for key in self.given(*sorted(others))]
 
     def fractions(self) -> tuple[float, float]:

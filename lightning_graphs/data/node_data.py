@@ -57,12 +57,13 @@ class NodeData:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A SHA-256 of all that training reads: features, edges, labels and splits."""
+        """A SHA-256 of the features, edges, labels and splits, and of the nodes' and classes' names."""
         x = self.x
         tensors = [x] if x.layout == torch.strided else [x.crow_indices(), x.col_indices(), x.values()]
         tensors += [self.edge_index, self.y] + ([] if self.edge_weight is None else [self.edge_weight])
         tensors += [part for split in self.splits for part in (split.train, split.val, split.test)]
         digest = hashlib.sha256(repr(tuple(x.shape)).encode())
+        digest.update(repr((self.class_names, None if self.node_ids is None else self.node_ids.tolist())).encode())
         for tensor in tensors:
             digest.update(repr(tuple(tensor.shape)).encode())
             digest.update(tensor.contiguous().numpy())

@@ -8,50 +8,108 @@ import numpy as np
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.benchmarks import SETS, read_benchmark
 from lightning_graphs.data.edges import adjacency, edge_list
+from lightning_graphs.data.limits import require_memory
 from lightning_graphs.data.matrices import cheaper_form, fit_scaling, scale
-from lightning_graphs.data.raw import RawGraph
+from lightning_graphs.data.npz import read_npz
+from lightning_graphs.data.raw import UNLABELLED, RawGraph
+from lightning_graphs.data.reading import existing
 from lightning_graphs.data.splits import choose_splits
+from lightning_graphs.data.summary import describe_edges, describe_labels
 from lightning_graphs.data.synthetic import generate
 from lightning_graphs.errors import UserError
+
+_TABULAR = ("tables", "dgl", "frames", "networkx")
 
 
 def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[str, Any] | None = None) -> RawGraph:
     """All of `load_data` that needs no torch."""
-    source = config.source() if given is None else "pyg"
-    if source is None:
+    kind = config.kind() if given is None else _kind_of(given)
+    if kind is None:
         raise UserError("No graph is named. Set data.name (cora, synthetic, ...), or data.nodes and data.edges.")
-    if problems := config.problems() or config.unused_by(source):
+    if problems := config.problems(kind):
         raise UserError("\n".join(problems))
-    graph = _read(source, config, given)
-    benchmark = SETS[graph.name] if source == "benchmark" else None
+    if encoding is not None and ("columns" in encoding) != (kind in _TABULAR):
+        trained_on = (
+            "tables or a NetworkX graph" if "columns" in encoding else "a feature matrix, as an .npz or a Data has"
+        )
+        raise UserError(f"The model was trained on {trained_on}. Give it the new graph in the same form.")
+    graph = _read(kind, config, given, encoding)
+    benchmark = SETS[graph.name] if kind == "benchmark" else None
+    own = kind not in ("benchmark", "synthetic")
 
+    require_memory(60 * graph.edges.shape[1], f"Sorting the edges of {graph.name}", "Use a part of the graph.")
     links = adjacency(graph.edges, graph.weights, graph.num_nodes, bool(config.directed))
+    if own:
+        graph.notes.append(describe_edges(graph.edges, links, bool(config.directed)))
     graph.edges, graph.weights = edge_list(links), None if graph.weights is None else links.data
 
     if encoding is None:
         _require_classes(graph)
         graph.splits = choose_splits(graph, config, benchmark.per_class_splits if benchmark else 0)
-        method = config.normalize or (benchmark.normalize if benchmark else "none")
-        graph.encoding["scaling"] = fit_scaling(graph.x, method)
+        graph.notes += describe_labels(graph) if own else []
+        graph.encoding |= {
+            "scaling": fit_scaling(graph.x, config.normalize or (benchmark.normalize if benchmark else "none")),
+            "num_features": graph.x.shape[1],
+            "classes": graph.class_names,
+            "multi_label": graph.y.ndim == 2,
+        }
     else:
-        graph.splits, graph.encoding = [], dict(encoding)
+        _conform(graph, encoding)
     graph.x = cheaper_form(scale(graph.x, graph.encoding["scaling"]))
     return graph
 
 
-def _read(source: str, config: DataConfig, given: object) -> RawGraph:
-    if source == "benchmark":
-        return read_benchmark(str(config.name), config)
-    if source == "synthetic":
-        return generate(config)
-    from lightning_graphs.data import pyg
+def _kind_of(given: object) -> str:
+    if isinstance(given, Mapping | tuple | list):
+        return "frames"
+    libraries = {base.__module__.partition(".")[0] for base in type(given).__mro__}
+    if "networkx" in libraries:
+        return "networkx"
+    if "torch_geometric" in libraries:
+        return "pyg"
+    raise UserError(
+        f"A {type(given).__name__} is not a graph. "
+        "Pass a PyTorch Geometric Data, a NetworkX graph, or (nodes, edges) as data frames."
+    )
 
-    return pyg.read_dataset(str(config.name), config) if source == "import" else pyg.from_pyg(given)
+
+def _read(kind: str, config: DataConfig, given: Any, encoding: Mapping[str, Any] | None) -> RawGraph:
+    """Each reader is imported only when it is used, since PyTorch Geometric and Arrow are slow to import."""
+    if kind in _TABULAR:
+        from lightning_graphs.data.tables import sources
+
+        if kind == "dgl":
+            return sources.from_dgl_folder(existing("data.path", str(config.path)), config, encoding)
+        if kind == "tables":
+            return sources.from_files(config, encoding)
+        return (sources.from_frames if kind == "frames" else sources.from_networkx)(given, config, encoding)
+    if kind in ("import", "pyg"):
+        from lightning_graphs.data import pyg
+
+        return pyg.read_dataset(str(config.name), config) if kind == "import" else pyg.from_pyg(given)
+    if kind == "npz":
+        return read_npz(existing("data.path", str(config.path)))
+    return generate(config) if kind == "synthetic" else read_benchmark(str(config.name), config)
 
 
 def _require_classes(graph: RawGraph) -> None:
-    known = graph.y[graph.labelled]
+    known, where = graph.y[graph.labelled], graph.label_source or graph.name
     if not len(known):
-        raise UserError(f"{graph.name} has no labelled node. Give some nodes of each class a label.")
-    if known.ndim == 1 and np.ptp(known) == 0:
-        raise UserError(f"{graph.name} has a single class, {graph.class_names[known[0]]}. Label at least two.")
+        raise UserError(f"{where}: no node is labelled. Give some nodes of each class a label.")
+    if len(graph.class_names) == 1 or (known.ndim == 1 and np.ptp(known) == 0):
+        name = graph.class_names[int(known[0]) if known.ndim == 1 else 0]
+        raise UserError(f"{where}: there is a single class, {name}. Label nodes of at least two.")
+
+
+def _conform(graph: RawGraph, encoding: Mapping[str, Any]) -> None:
+    """Give a graph the features and classes that a trained model expects."""
+    classes, width = encoding["classes"], encoding["num_features"]
+    if encoding.get("featureless") and graph.encoding.get("featureless"):
+        graph.x.resize((graph.num_nodes, width))  # new nodes come last, and have no feature of their own
+    if graph.x.shape[1] != width:
+        raise UserError(f"{graph.name} has {graph.x.shape[1]:,} features, and the model was trained on {width:,}.")
+    shape = (graph.num_nodes, len(classes)) if encoding["multi_label"] else (graph.num_nodes,)
+    if graph.y.shape != shape:
+        graph.y = np.full(shape, UNLABELLED, np.float32 if encoding["multi_label"] else np.int64)
+    graph.y[graph.y >= len(classes)] = UNLABELLED
+    graph.class_names, graph.splits, graph.encoding = classes, [], dict(encoding)

@@ -29,6 +29,8 @@ class RawGraph:
     y: np.ndarray
     class_names: list[str]
     splits: list[Parts] = field(default_factory=list)  # those that came with the data
+    split_key: np.ndarray | None = None  # each node's time or group, where the split goes by one
+    label_source: str | None = None  # where the labels stand, for messages
     weights: np.ndarray | None = None
     node_ids: np.ndarray | None = None
     feature_names: list[str] | None = None

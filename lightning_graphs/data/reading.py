@@ -18,12 +18,12 @@ def existing(key: str, path: str | Path) -> Path:
 
 
 @contextlib.contextmanager
-def reading(path: str | Path, form: str) -> Iterator[None]:
+def reading(path: str | Path, form: str, *errors: type[Exception]) -> Iterator[None]:
     try:
         yield
     except UserError:
         raise
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error) as error:
+    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error, *errors) as error:
         raise UserError(f"{path} cannot be read as {form}: {error}") from None
     except MemoryError:
         raise UserError(f"{path} does not fit in memory. Use a part of it, or a larger machine.") from None

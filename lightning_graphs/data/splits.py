@@ -20,10 +20,13 @@ def choose_splits(graph: RawGraph, config: DataConfig, per_class_splits: int = 0
     by_class = config.given("train_per_class", "val_per_class")
     if config.split_file is not None:
         splits = _fixed(graph, config, read_split_file(config.split_file), config.split_file)
+    elif config.split_by_time is not None:
+        splits = _fixed(graph, config, [_by_time(graph, config)], "a split by time")
     elif graph.splits and not by_fraction and not by_class:
         splits = _fixed(graph, config, graph.splits, f"the split that comes with {graph.name}")
     else:
         draw = _per_class if by_class or (per_class_splits and not by_fraction) else _by_fraction
+        draw = _by_group if config.split_by_group is not None else draw
         count = config.num_splits or per_class_splits or 1
         seeds = ([config.split_seed or 0, number] for number in range(count))
         splits = [draw(graph, config, np.random.default_rng(seed)) for seed in seeds]
@@ -55,7 +58,8 @@ def _checked(graph: RawGraph, split: Parts, where: str) -> Parts:
             raise UserError(f"In {where}, {name} holds node {outside[0]}, but there are {graph.num_nodes:,} nodes.")
     for first, second in combinations(parts, 2):
         if len(shared := np.intersect1d(parts[first], parts[second], assume_unique=True)):
-            raise UserError(f"In {where}, node {shared[0]} is in both {first} and {second}. Keep it in one.")
+            node = shared[0] if graph.node_ids is None else graph.node_ids[shared[0]]
+            raise UserError(f"In {where}, node {node} is in both {first} and {second}. Keep it in one.")
     train, val, test = (nodes[graph.labelled[nodes]] for nodes in parts.values())
     if unlabelled := sum(map(len, parts.values())) - len(train) - len(val) - len(test):
         graph.notes.append(f"{unlabelled:,} nodes in the split have no label, and are left out of it.")
@@ -80,6 +84,35 @@ def _per_class(graph: RawGraph, config: DataConfig, rng: np.random.Generator) ->
 
 def _by_fraction(graph: RawGraph, config: DataConfig, rng: np.random.Generator) -> Parts:
     return _stratified(graph, np.flatnonzero(graph.labelled), rng, _fraction_sizes(*config.fractions()))
+
+
+def _by_time(graph: RawGraph, config: DataConfig) -> Parts:
+    """The earliest nodes train and the latest test. Nodes of one time stay together."""
+    return _in_blocks(graph, config, "split_by_time", np.arange)
+
+
+def _by_group(graph: RawGraph, config: DataConfig, rng: np.random.Generator) -> Parts:
+    return _in_blocks(graph, config, "split_by_group", rng.permutation)
+
+
+def _in_blocks(graph: RawGraph, config: DataConfig, key: str, arrange: Callable[[int], np.ndarray]) -> Parts:
+    """Line up the blocks of nodes that share a split key, and cut between blocks, nearest to the fractions."""
+    assert graph.split_key is not None
+    nodes = np.flatnonzero(graph.labelled)
+    distinct, blocks = np.unique(graph.split_key[nodes], return_inverse=True)
+    train, val = config.fractions()
+    has_test = train + val < 1 - 1e-9
+    if len(distinct) < 2 + has_test:
+        raise UserError(
+            f"data.{key}: the labelled nodes have only {len(distinct)} different values, too few to split by."
+        )
+    blocks = arrange(len(distinct))[blocks]
+    shares = np.bincount(blocks).cumsum() / len(nodes)
+    last_train = min(abs(shares - train).argmin(), len(distinct) - 2 - has_test)
+    last_val = np.clip(abs(shares - train - val).argmin(), last_train + 1, len(distinct) - 1 - has_test)
+    return Parts(
+        nodes[blocks <= last_train], nodes[(blocks > last_train) & (blocks <= last_val)], nodes[blocks > last_val]
+    )
 
 
 def _fraction_sizes(train: float, val: float) -> Callable[[int], tuple[int, int]]:

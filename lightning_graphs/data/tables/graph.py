@@ -1,0 +1,85 @@
+"""A node table and an edge table as one graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.data.limits import require_size
+from lightning_graphs.data.raw import Matrix, RawGraph
+from lightning_graphs.data.tables.feature_file import in_node_order, read_features
+from lightning_graphs.data.tables.features import encode_features, fit_features
+from lightning_graphs.data.tables.ids import id_column, read_ids
+from lightning_graphs.data.tables.labels import label_columns, read_labels
+from lightning_graphs.data.tables.links import edge_columns, read_links
+from lightning_graphs.data.tables.split_columns import read_split, split_columns
+from lightning_graphs.data.tables.table import Table
+from lightning_graphs.errors import UserError
+
+
+def graph_from_tables(
+    name: str,
+    nodes: Table,
+    edges: Table,
+    config: DataConfig,
+    encoding: Mapping[str, Any] | None,
+    matrix: Matrix | None = None,
+) -> RawGraph:
+    """`matrix` stands in for `data.features`."""
+    for table in (nodes, edges) if encoding is None else (nodes,):
+        if not len(table):
+            raise UserError(f"{table.name} has a header, but no rows below it.")
+    require_size(name, len(nodes), len(edges))
+    notes: list[str] = []
+    ends = edge_columns(edges, config)
+    id_name = id_column(nodes, edges.text(ends.source), config)
+    labels = label_columns(nodes, config, required=encoding is None)
+    links = read_links(edges, ends, read_ids(nodes, id_name), config, notes)
+
+    extra = matrix if config.features is None else read_features(config.features)
+    if isinstance(extra, Table):
+        extra = in_node_order(extra, links.ids, config.unknown_nodes in ("drop", "add"), notes)
+    elif extra is not None:
+        extra = _for_each_node(extra, nodes, len(links.ids), config.features or "The feature matrix")
+    if len(links.ids) > len(nodes):
+        nodes = nodes.with_blank_rows(len(links.ids) - len(nodes))
+
+    y, class_names = read_labels(nodes, labels, config, encoding, notes)
+    graph = RawGraph(name, np.empty((len(y), 0)), links.edges, y, class_names, weights=links.weights, notes=notes)
+    graph.node_ids = links.ids.to_numpy(zero_copy_only=False)
+    if encoding is not None:
+        encode_features(graph, nodes, extra, config, encoding)
+        return graph
+    reserved = _reserved(nodes, id_name, labels, config)
+    read_split(nodes, graph, config)
+    graph.label_source = f"{nodes.name}, column {', '.join(labels)}"
+    fit_features(graph, nodes, reserved, extra, config)
+    return graph
+
+
+def _reserved(nodes: Table, id_name: str, labels: list[str], config: DataConfig) -> dict[str, str]:
+    """The columns that are never features, with their uses."""
+    if id_name in labels:
+        raise UserError(f"Column {id_name} of {nodes.name} cannot be both the id and the label. Change data.label.")
+    reserved = dict.fromkeys(split_columns(nodes, config), "split") | {id_name: "id"} | dict.fromkeys(labels, "label")
+    for name, role in config.columns.items():
+        use = reserved.get(nodes.require("data.columns", name))
+        if use is not None and (use, role) != ("label", "category"):
+            raise UserError(f"data.columns.{name}: that column is the {use}, which is never a feature. Remove the key.")
+    return reserved
+
+
+def _for_each_node(matrix: Matrix, nodes: Table, count: int, name: str) -> Matrix:
+    """Nodes that only the edges name get zeros."""
+    if matrix.shape[0] != len(nodes):
+        raise UserError(
+            f"{name} has {matrix.shape[0]:,} rows, and {nodes.name} has {len(nodes):,}. "
+            "data.features needs one row for each node, in the table's order."
+        )
+    if count == len(nodes):
+        return matrix
+    if isinstance(matrix, np.ndarray):
+        return np.pad(matrix, ((0, count - len(nodes)), (0, 0)))
+    return sparse.vstack([matrix, sparse.csr_array((count - len(nodes), matrix.shape[1]), dtype=np.float32)], "csr")

@@ -1,0 +1,72 @@
+"""The nodes' ids, and finding the nodes that other tables name."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.data.tables.table import NO_TEXT, Table, mask, matches, positions, without_point_zero
+from lightning_graphs.errors import UserError
+
+USUAL_NAMES = ("id", "node_id", "node id", "nodeid", "node")
+
+
+def id_column(nodes: Table, named_by_edges: pa.Array, config: DataConfig) -> str:
+    """The column that `data.id` names, or one with a usual name, or the one that holds what the edges name."""
+    if config.id is not None:
+        return nodes.require("data.id", config.id)
+    if usual := nodes.find(*USUAL_NAMES):
+        return usual
+    fitting = []
+    for column, array in nodes.columns.items():
+        if not pa.types.is_nested(array.type) and pc.count_distinct(array).as_py() > 0.9 * len(array):
+            found = locate(named_by_edges[:1_000], nodes.text(column)) >= 0
+            fitting += [column] if 2 * found.sum() > len(found) else []
+    if len(fitting) != 1:
+        candidates = f"could be {' or '.join(fitting)}" if fitting else "are in no column with a usual name"
+        raise UserError(f"The node ids of {nodes.name} {candidates}. Name their column: data.id=COLUMN.")
+    return fitting[0]
+
+
+def read_ids(nodes: Table, column: str) -> pa.Array:
+    ids = nodes.text(column)
+    nodes.reject(column, mask(ids.is_null()), "is no id. Give the node one, or remove the row.")
+    if matches(ids, r"-?\d+[.,]0").all():
+        ids = without_point_zero(ids)
+    first = positions(ids, ids)
+    if (repeated := first != np.arange(len(ids))).any():
+        earlier = nodes.rows[first[repeated.argmax()]]
+        nodes.reject(column, repeated, f"is also the id in row {earlier}. Give each node one row.")
+    return ids
+
+
+def locate(names: pa.Array, ids: pa.Array) -> np.ndarray:
+    """The position in `ids` of each name, or -1.
+
+    An exact match comes first. Failing that, `12.0` is `12` and an accent may be stored either way, provided that
+    only one node can be meant.
+    """
+    found = positions(names, ids)
+    if (missing := found < 0).any():
+        loose = _loose(ids)
+        # A spreadsheet would turn 012 into 12.0 as well.
+        kinds = _without_leading_zeros(loose)
+        first = positions(kinds, kinds)
+        alone = np.bincount(first)[first] == 1
+        found[missing] = positions(_loose(names.filter(missing)), pc.if_else(alone, loose, NO_TEXT))
+    return found
+
+
+def near_miss(name: str, ids: pa.Array) -> str:
+    """A sentence on the id that `name` probably was before someone, or a spreadsheet, changed it."""
+    wanted, known = (_without_leading_zeros(pc.utf8_lower(_loose(text))) for text in (pa.array([name], ids.type), ids))
+    position = positions(wanted, known)[0]
+    return f" There is a {ids[position].as_py()!r}, but ids must match exactly." if position >= 0 else ""
+
+
+def _loose(text: pa.Array) -> pa.Array:
+    return without_point_zero(pc.utf8_normalize(text, "NFC"))
+
+
+def _without_leading_zeros(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, r"^0+(\d+)$", r"\1")

@@ -1,0 +1,154 @@
+"""A table with named columns, which knows where each cell came from."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_graphs.errors import UserError, suggest
+
+TEXT = pa.large_string()
+NO_TEXT = pa.scalar(None, TEXT)
+
+
+@dataclass
+class Table:
+    name: str
+    columns: dict[str, pa.Array]
+    rows: np.ndarray  # each row's number, as a spreadsheet shows it
+    delimiter: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        headers: Sequence[str],
+        arrays: Sequence[pa.Array | pa.ChunkedArray],
+        rows: np.ndarray | None = None,
+        delimiter: str | None = None,
+    ) -> "Table":
+        """Text is trimmed and blank cells become null. Blank rows, and blank columns with no name, are left out."""
+        columns = {}
+        for position, (header, array) in enumerate(zip(headers, arrays, strict=True), start=1):
+            header, array = header.strip(), _tidy(array)
+            if header in columns:
+                raise UserError(f"{name} has two columns named {header}. Rename or remove one.")
+            if header or array.null_count < len(array):
+                columns[header or f"Unnamed: {position}"] = array
+        if not columns:
+            raise UserError(f"{name} is empty. It needs a header that names its columns, and then its rows.")
+        filled = np.zeros(len(arrays[0]), dtype=bool)
+        for array in columns.values():
+            filled |= mask(array.is_valid())
+        table = cls(name, columns, np.arange(1, len(filled) + 1) if rows is None else rows, delimiter)
+        return table if filled.all() else table.only(filled)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def only(self, keep: np.ndarray) -> "Table":
+        columns = {header: array.filter(keep) for header, array in self.columns.items()}
+        return Table(self.name, columns, self.rows[keep], self.delimiter)
+
+    def with_blank_rows(self, count: int) -> "Table":
+        columns = {header: with_nulls(array, count) for header, array in self.columns.items()}
+        return Table(self.name, columns, np.pad(self.rows, (0, count)), self.delimiter)
+
+    def find(self, *names: str) -> str | None:
+        """The column with the first of these names, matched exactly or else in any letter case."""
+        for name in names:
+            if found := (name if name in self.columns else self._by_folded_name.get(name.strip().casefold())):
+                return found
+        return None
+
+    def require(self, key: str, name: str) -> str:
+        """The column that the setting `key` names."""
+        if (found := self.find(name)) is None:
+            raise UserError(f"{key}: {self.name} has no column {name}. {suggest(name, self.columns)}")
+        return found
+
+    def text(self, column: str) -> pa.Array:
+        """A column of any plain type as text; a whole number has no `.0`."""
+        array = self.columns[column]
+        if pa.types.is_floating(array.type):
+            values = array.to_numpy(zero_copy_only=False)
+            if (np.isnan(values) | ((np.trunc(values) == values) & (abs(values) <= 2**53))).all():
+                array = array.cast(pa.int64())
+        try:
+            return array.cast(TEXT)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            raise UserError(f"{self.name}, column {column}: expected text or numbers, not {array.type}.") from None
+
+    def reject(self, column: str, wrong: np.ndarray, complaint: str) -> None:
+        """Raise for the first cell that the mask `wrong` marks, if any. The complaint follows the cell's value."""
+        if len(found := np.flatnonzero(wrong)):
+            value = self.columns[column][found[0]].as_py()
+            shown = "a blank cell" if value is None else repr(value if len(str(value)) < 60 else f"{value!s:.57}...")
+            others = f" ({len(found):,} rows are like this.)" if len(found) > 1 else ""
+            raise UserError(f"{self.name}, row {self.rows[found[0]]}, column {column}: {shown} {complaint}{others}")
+
+    @cached_property
+    def _by_folded_name(self) -> dict[str, str]:
+        return {header.casefold(): header for header in reversed(self.columns)}
+
+
+def mask(flags: pa.Array) -> np.ndarray:
+    """Null counts as false."""
+    return flags.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    """Which cells fit `pattern` from end to end, in any letter case."""
+    return mask(pc.match_substring_regex(text, f"^(?:{pattern})$", ignore_case=True))
+
+
+def positions(values: pa.Array, known: pa.Array | Sequence[str]) -> np.ndarray:
+    """Where each value first stands in `known`, or -1."""
+    found = pc.index_in(values, value_set=pa.array(known, TEXT), skip_nulls=True)
+    return found.fill_null(-1).to_numpy(zero_copy_only=False, writable=True)
+
+
+def folded(text: pa.Array) -> pa.Array:
+    """The form in which two spellings of one name agree: case, spacing, a full stop and `.0` aside."""
+    text = pc.utf8_lower(pc.utf8_normalize(text, "NFKC"))
+    return without_point_zero(
+        pc.replace_substring_regex(pc.replace_substring_regex(text, r"\s+", " "), r"(\pL)\.$", r"\1")
+    )
+
+
+def without_point_zero(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, r"^(-?\d+)[.,]0$", r"\1")
+
+
+def with_nulls(array: pa.Array, count: int) -> pa.Array:
+    return pa.concat_arrays([array, pa.nulls(count, array.type)])
+
+
+def is_list(array: pa.Array) -> bool:
+    return isinstance(array.type, pa.ListType | pa.LargeListType)
+
+
+def listing(names: Iterable[str], limit: int = 10) -> str:
+    names = list(names)
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit:,} more" if len(names) > limit else "")
+
+
+def _tidy(array: pa.Array | pa.ChunkedArray) -> pa.Array:
+    kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+    if isinstance(kind, pa.BaseExtensionType):
+        array, kind = pa.array([None if value is None else str(value) for value in array.to_pylist()], TEXT), TEXT
+    elif kind in (pa.string(), pa.string_view(), pa.null()):
+        kind = TEXT
+    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        kind = pa.float64()
+    elif isinstance(kind, pa.ListType | pa.FixedSizeListType):
+        kind = pa.large_list(kind.value_type)
+    array = array.cast(kind)
+    array = array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    if kind == TEXT:
+        array = pc.utf8_trim_whitespace(array)
+        return pc.if_else(pc.equal(array, ""), NO_TEXT, array)
+    return pc.if_else(pc.is_nan(array), None, array) if kind == pa.float64() else array
