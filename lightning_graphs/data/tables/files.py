@@ -58,12 +58,12 @@ def _read_workbook(path: Path, role: str, sheet: str | None) -> Table:
     from python_calamine import CalamineError, CalamineWorkbook
 
     require_memory(30 * path.stat().st_size, f"Reading {path}", _WAY_OUT)
-    with reading(path, "a workbook", CalamineError), CalamineWorkbook.from_path(path, load_merged_cells=False) as book:
+    with reading(path, "a workbook", CalamineError), CalamineWorkbook.from_path(path) as book:
         names = book.sheet_names
         if sheet is not None and sheet not in names:
             raise UserError(f"data.{role[:-1]}_sheet: {path} has no sheet {sheet}. {suggest(sheet, names)}")
         sheet = sheet or next((name for name in names if name.strip().lower() == role), names[0])
-        cells = book.get_sheet_by_name(sheet).to_python(skip_empty_area=False)
+        cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
     return _from_rows(f"{path} (sheet {sheet})", ([_cell_text(cell) for cell in row] for row in cells))
 
 

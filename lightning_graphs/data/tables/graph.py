@@ -15,7 +15,7 @@ from lightning_graphs.data.tables.ids import id_column, read_ids
 from lightning_graphs.data.tables.labels import label_columns, read_labels
 from lightning_graphs.data.tables.links import edge_columns, read_links
 from lightning_graphs.data.tables.split_columns import read_split, split_columns
-from lightning_graphs.data.tables.table import Table
+from lightning_graphs.data.tables.table import Table, matches
 from lightning_graphs.errors import UserError
 
 
@@ -38,6 +38,8 @@ def graph_from_tables(
     labels = label_columns(nodes, config, required=encoding is None)
     links = read_links(edges, ends, read_ids(nodes, id_name), config, notes)
 
+    _refuse_footer(nodes, id_name, links.edges)
+
     extra = matrix if config.features is None else read_features(config.features)
     if isinstance(extra, Table):
         extra = in_node_order(extra, links.ids, config.unknown_nodes in ("drop", "add"), notes)
@@ -57,6 +59,12 @@ def graph_from_tables(
     graph.label_source = f"{nodes.name}, column {', '.join(labels)}"
     fit_features(graph, nodes, reserved, extra, config)
     return graph
+
+
+def _refuse_footer(nodes: Table, id_name: str, edges: np.ndarray) -> None:
+    if matches(nodes.text(id_name)[-1:], "(grand )?totals?:?|sum:?|```")[0] and not (edges == len(nodes) - 1).any():
+        last = np.arange(len(nodes)) == len(nodes) - 1
+        nodes.reject(id_name, last, "looks like a footer. Remove the row or, if it is a node, move it up.")
 
 
 def _reserved(nodes: Table, id_name: str, labels: list[str], config: DataConfig) -> dict[str, str]:

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.tables import values
-from lightning_graphs.data.tables.table import TEXT, Table, is_list, mask, matches
+from lightning_graphs.data.tables.table import TEXT, Table, is_list, matches
 
 IDENTIFIER, EMPTY, CONSTANT = "another identifier", "empty", "the same in every row"
 
@@ -52,7 +52,7 @@ def infer_role(table: Table, column: str, config: DataConfig) -> str:
 
 
 def _number_role(table: Table, column: str, numbers: np.ndarray, has_stray: bool) -> str:
-    if (np.trunc(numbers) != numbers).any() or np.isinf(numbers).any():
+    if not _whole(numbers):
         return "number"
     array = table.columns[column]
     distinct = pc.count_distinct(array).as_py()
@@ -87,6 +87,10 @@ def _text_role(table: Table, column: str) -> str:
     return "category" if one_word or distinct <= min(len(text) / 2, max(100, len(text) / 20)) else "text"
 
 
+def _whole(numbers: np.ndarray) -> bool:
+    return bool((np.isfinite(numbers) & (np.trunc(numbers) == numbers)).all())
+
+
 def _list_role(lists: pa.Array) -> str:
     """Lists of one length, or of fractions, are vectors. Others name tokens."""
     kind = lists.type.value_type
@@ -96,5 +100,5 @@ def _list_role(lists: pa.Array) -> str:
     if not lengths.any():
         return EMPTY
     items = lists.flatten()
-    fractions = pa.types.is_floating(kind) and mask(pc.not_equal(pc.floor(items), items)).any()
+    fractions = pa.types.is_floating(kind) and not _whole(items.drop_null().to_numpy())
     return "vector" if fractions or np.ptp(lengths[lengths > 0]) == 0 else "text"

@@ -60,6 +60,7 @@ def test_several_labels_in_a_cell_or_in_columns(load_tables):
         (nodes(), "a,b\nb,c\n", "Add a header line"),
         (nodes(), "p,q,r\na,b,c\n", "Set data.source and data.target"),
         (nodes(), "source,target,weight\na,b,-1\n", "row 2, column weight: '-1' is no weight"),
+        (nodes() + "Total,\n", None, "row 6, column id: 'Total' looks like a footer"),
         (nodes("abad"), None, "row 4, column id: 'a' is also the id in row 2"),
         (nodes(["a", "b", "", "d"]), None, "row 4, column id: a blank cell is no id"),
         (nodes(labels=[""] * 4), None, "nodes.csv, column label: no node is labelled"),
