@@ -80,8 +80,8 @@ class DataConfig:
     decimal: str | None = setting(None, "The decimal mark, where the numbers do not show it.", choices=(".", ","))
     day_first: bool | None = setting(None, "Whether 01/02/2024 is in February, where the dates do not show it.")
     charset: str | None = setting(None, "The encoding of CSV and TSV files, such as `cp1252`. Default UTF-8.")
-    node_sheet: str | None = setting(None, "The workbook's sheet of nodes. Default: `nodes`, else the first.")
-    edge_sheet: str | None = setting(None, "The workbook's sheet of edges. Default: `edges`, else the first.")
+    node_sheet: str | None = setting(None, "The workbook's sheet of nodes. Default: `nodes`, else the only one.")
+    edge_sheet: str | None = setting(None, "The workbook's sheet of edges. Default: `edges`, else the only one.")
 
     split: str | None = setting(None, "The column that says train, val or test. Default: `split`, if there is one.")
     split_by_time: str | None = setting(

@@ -16,14 +16,15 @@ import pyarrow.compute as pc
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.limits import require_memory, require_size
 from lightning_graphs.data.reading import existing, reading
-from lightning_graphs.data.tables.table import TEXT, Table, mask
+from lightning_graphs.data.tables.table import TEXT, Table
 from lightning_graphs.errors import UserError, suggest
 
 _TEXT_ENDINGS = (".csv", ".tsv", ".tab", ".txt")
 _WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _PARQUET_ENDINGS = (".parquet", ".pq")
 _SAMPLE_ROWS = 40
-_CELLS_AT_ONCE = 20_000
+_ROWS_AT_ONCE = 500  # few enough to be gone before Python's garbage collector starts on them
+_ROW = pa.large_list(TEXT)
 _WAY_OUT = "Leave out rows or columns, or use a machine with more memory."
 
 
@@ -59,11 +60,15 @@ def _read_workbook(path: Path, role: str, sheet: str | None) -> Table:
 
     require_memory(30 * path.stat().st_size, f"Reading {path}", _WAY_OUT)
     with reading(path, "a workbook", CalamineError), CalamineWorkbook.from_path(path) as book:
-        names = book.sheet_names
+        key, names = f"data.{role[:-1]}_sheet", book.sheet_names
         if sheet is not None and sheet not in names:
-            raise UserError(f"data.{role[:-1]}_sheet: {path} has no sheet {sheet}. {suggest(sheet, names)}")
-        sheet = sheet or next((name for name in names if name.strip().lower() == role), names[0])
-        cells = book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+            raise UserError(f"{key}: {path} has no sheet {sheet}. {suggest(sheet, names)}")
+        wanted = [sheet] if sheet else [name for name in names if name.strip().lower() == role] or names
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in wanted]
+        found, *others = [candidate for candidate in sheets if candidate.height] or sheets[:1]
+        if others:
+            raise UserError(f"{path} has several sheets. Set {key} to the one with the {role}: {', '.join(names)}.")
+        sheet, cells = found.name, found.to_python(skip_empty_area=False)
     return _from_rows(f"{path} (sheet {sheet})", ([_cell_text(cell) for cell in row] for row in cells))
 
 
@@ -113,16 +118,15 @@ def _from_rows(name: str, rows: Iterator[list[str]], delimiter: str | None = Non
     if start is None:
         return Table.of(name, [], [])
     header, first_row = sample[start], start + 2
-    pieces: list[list[pa.Array]] = [[] for _ in header]
-    body, count = itertools.chain(sample[start + 1 :], rows), 0
-    while batch := list(itertools.islice(body, max(500, _CELLS_AT_ONCE // len(header)))):
-        cells = pa.array(batch, pa.list_(TEXT))
-        if mask(pc.not_equal(cells.value_lengths(), len(header))).any():
-            cells = pa.array(_evened(name, batch, len(header), first_row + count), cells.type)
-        for position, column in enumerate(pieces):
-            column.append(pc.list_element(cells, position))
+    body, batches, count = itertools.chain(sample[start + 1 :], rows), [], 0
+    while batch := list(itertools.islice(body, _ROWS_AT_ONCE)):
+        if {*map(len, batch)} != {len(header)}:
+            batch = list(_evened(name, batch, len(header), first_row + count))
+        batches.append(pa.array(batch, _ROW))
         count += len(batch)
-    arrays = [pa.chunked_array(column, TEXT) for column in pieces]
+    cells = pa.chunked_array(batches, _ROW).combine_chunks()
+    batches.clear()
+    arrays = [pc.list_element(cells, position) for position in range(len(header))]
     return Table.of(name, header, arrays, np.arange(first_row, first_row + count), delimiter)
 
 

@@ -75,6 +75,8 @@ def test_one_workbook_with_both_sheets(load, clean):
                 sheet.write_row(number, 1, [datetime.date.fromisoformat(cell) if "-" in cell else cell for cell in row])
     settings = {"nodes": "graph.xlsx", "edges": "graph.xlsx", "label": "type"}
     assert load(**settings, node_sheet="People").fingerprint == clean
+    with pytest.raises(UserError, match=r"several sheets. Set data.node_sheet"):
+        load(**settings)
     with pytest.raises(UserError, match="Did you mean People"):
         load(**settings, node_sheet="Peple")
 
