@@ -1,0 +1,121 @@
+"""How GRAHIES assigns a graph's nodes to clusters, and what that makes of the graph (equations 7 to 13)."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from lightning_graphs import ops
+from lightning_graphs.errors import UserError
+from lightning_graphs.models.layers import glorot
+from lightning_graphs.ops import AnyGraph, DenseGraph, Matrix, SparseMatrix
+
+Reduction = Literal["mean", "sum"]
+_TINY = 1e-12
+
+
+def cluster_counts(num_nodes: int, levels: int, ratio: float, top_k: int) -> list[int]:
+    """The size of each coarse level: N·ratio, N·ratio², ..., rounded down."""
+    # The margin keeps 100 × 0.29 from rounding down to 28.
+    counts = [int(num_nodes * ratio**level + 1e-9) for level in range(1, levels)]
+    if counts and counts[-1] < 1:
+        smallest = math.ceil(1e4 * num_nodes ** (-1 / (levels - 1))) / 1e4
+        raise UserError(
+            f"model.ratio={ratio} leaves level {counts.index(0) + 2} of a {num_nodes:,}-node graph with no cluster. "
+            f"Raise model.ratio to at least {smallest}, or lower model.levels."
+        )
+    if counts and top_k > counts[-1]:
+        raise UserError(
+            f"model.top_k={top_k} is more than the {counts[-1]} clusters that model.ratio={ratio} leaves at level "
+            f"{levels}. Lower model.top_k or model.levels, or raise model.ratio."
+        )
+    return counts
+
+
+@dataclass(eq=False)
+class Coarsening:
+    """A soft assignment S [nodes, clusters] of `graph`'s nodes, and its rows' entropies summed."""
+
+    graph: AnyGraph
+    assignment: Tensor
+    entropy: Tensor
+
+    @cached_property
+    def coarse(self) -> DenseGraph:
+        """Sᵀ A S (equation 7)."""
+        return DenseGraph(ops.pool(self.assignment, ops.hop(self.graph.matrices("sum")[0], self.assignment)))
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return self.assignment.sum(0)
+
+    def mean_of(self, h: Tensor) -> Tensor:
+        """Each cluster's S-weighted mean of its members' rows."""
+        return ops.pool(self.assignment, h) / (self.sizes[:, None] + 1e-6)
+
+    def losses(self, reduction: Reduction) -> dict[str, Tensor]:
+        """Equation 12's two terms, and the balance: how far the clusters' sizes are from equal, in nats."""
+        nodes, clusters = self.assignment.shape
+        # ‖A - S Sᵀ‖² = ‖A‖² - 2 tr(Sᵀ A S) + ‖Sᵀ S‖², in which nothing is nodes by nodes.
+        gram = ops.pool(self.assignment, self.assignment)
+        squared = self.graph.squared_norm() + gram.square().sum() - 2 * self.coarse.adjacency.diagonal().sum()
+        divisor = nodes if reduction == "mean" else 1
+        shares = self.sizes / nodes
+        return {
+            "frobenius": squared.clamp_min(_TINY).sqrt() / divisor,
+            "entropy": self.entropy / divisor,
+            "balance": (shares * (shares * clusters + _TINY).log()).sum(),
+        }
+
+
+class LearnedClusters(nn.Module):
+    """S = softmax(U / temperature), where U compares each node with each cluster's embedding (equations 9, 10, 13).
+
+    `dot` is the paper's U. Under it nothing stops one cluster from taking every node, or S from staying uniform.
+    `cosine` first centres the nodes and scales both sides to length 1, so that only directions compete.
+    """
+
+    def __init__(
+        self, width: int, clusters: int, similarity: Literal["dot", "cosine"], temperature: float, smoothing: int
+    ) -> None:
+        super().__init__()
+        self.embeddings = glorot(clusters, width)
+        self.similarity, self.temperature, self.smoothing = similarity, temperature, smoothing
+
+    def describe(self, features: Matrix, graph: AnyGraph) -> Matrix:
+        """The nodes' side of U, which has no parameters of its own."""
+        if self.similarity == "dot" and not self.smoothing:
+            return features
+        h = features.to_dense() if isinstance(features, SparseMatrix) else features
+        for mean in graph.matrices("row", self.smoothing) if self.smoothing else ():
+            h = ops.hop(mean, h)
+        return ops.unit_rows(h, h.mean(0)) if self.similarity == "cosine" else h
+
+    def forward(self, description: Matrix, graph: AnyGraph) -> Coarsening:
+        embeddings = ops.unit_rows(self.embeddings) if self.similarity == "cosine" else self.embeddings
+        return Coarsening(graph, *ops.assign(ops.linear(description, embeddings.T / self.temperature)))
+
+
+class FixedClusters(nn.Module):
+    """A hard partition of one graph's nodes, found once and saved with the weights."""
+
+    cluster_of: Tensor
+
+    def __init__(self, nodes: int, clusters: int, embedding_width: int | None) -> None:
+        super().__init__()
+        self.clusters = clusters
+        self.register_buffer("cluster_of", torch.zeros(nodes, dtype=torch.int64))
+        if embedding_width is not None:
+            self.embeddings = glorot(clusters, embedding_width)
+
+    def forward(self, graph: AnyGraph, dtype: torch.dtype) -> Coarsening:
+        if graph.num_nodes != len(self.cluster_of):
+            raise UserError(
+                f"model.coarsening=partition fixed the clusters of {len(self.cluster_of):,} nodes, and this graph has "
+                f"{graph.num_nodes:,}. Train on this graph, or with model.coarsening=coupled."
+            )
+        assignment = torch.zeros(graph.num_nodes, self.clusters, dtype=dtype, device=self.cluster_of.device)
+        return Coarsening(graph, assignment.scatter_(1, self.cluster_of[:, None], 1), assignment.new_zeros(()))

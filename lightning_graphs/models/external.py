@@ -1,0 +1,61 @@
+"""Any `nn.Module` on `(x, edge_index)`, as one of our models."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from torch import Tensor, nn
+
+from lightning_graphs.errors import UserError
+from lightning_graphs.importing import construct
+from lightning_graphs.models.base import LastResult, NodeModel, Output
+from lightning_graphs.ops import AnyGraph, Matrix, SparseMatrix
+
+# What other libraries call our sizes and settings.
+_ALIASES = {
+    "in_channels": ("in_channels", "in_features", "in_feats", "in_dim", "input_dim", "num_features"),
+    "out_channels": ("out_channels", "out_features", "out_feats", "out_dim", "output_dim", "num_classes"),
+    "hidden": ("hidden", "hidden_channels", "hidden_dim", "hidden_size"),
+    "depth": ("depth", "num_layers"),
+    "dropout": ("dropout",),
+    "heads": ("heads",),
+}
+
+
+def argument_names(kind: type) -> dict[str, str]:
+    """For each of our names that `kind`'s constructor takes, its own name for it."""
+    parameters = inspect.signature(kind).parameters
+    return {ours: theirs for ours, names in _ALIASES.items() for theirs in reversed(names) if theirs in parameters}
+
+
+class External(NodeModel):
+    """Calls `module(x, edge_index)` with dense features, and with `edge_weight` if it takes one."""
+
+    replayable = False
+
+    def __init__(self, module: nn.Module, out_channels: int) -> None:
+        super().__init__()
+        self.module, self.out_channels = module, out_channels
+        self._takes_weights = "edge_weight" in inspect.signature(module.forward).parameters
+        self._dense = LastResult()
+
+    @staticmethod
+    def build(kind: type, in_channels: int, out_channels: int, settings: Mapping[str, Any]) -> "External":
+        names = argument_names(kind)
+        ours = {"in_channels": in_channels, "out_channels": out_channels, **settings}
+        arguments = {theirs: ours[name] for name, theirs in names.items() if name in ours}
+        # Sizes under names that we do not know go first, by position.
+        sizes = [ours[name] for name in ("in_channels", "out_channels") if name not in names]
+        return External(construct("model.args", kind, *sizes, arguments=arguments | ours.get("args", {})), out_channels)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        if isinstance(x, SparseMatrix):
+            x = self._dense.get(x.to_dense, x, x.values)
+        edge_index, edge_weight = graph.sparse.edge_list()
+        weights = {"edge_weight": edge_weight} if self._takes_weights and edge_weight is not None else {}
+        logits = self.module(x, edge_index, **weights)
+        expected = [x.shape[0], self.out_channels]
+        if not isinstance(logits, Tensor) or list(logits.shape) != expected:
+            found = list(logits.shape) if isinstance(logits, Tensor) else f"a {type(logits).__name__}"
+            raise UserError(f"{type(self.module).__name__} must return a tensor of shape {expected}, not {found}.")
+        return Output(logits, logits)

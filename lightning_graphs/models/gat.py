@@ -1,0 +1,84 @@
+import torch
+from torch import Tensor, nn
+
+from lightning_graphs import ops
+from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
+from lightning_graphs.models.layers import glorot, layer_plan, through_stack
+from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern
+
+
+class GAT(NodeModel):
+    """Graph attention network (Veličković et al. 2018).
+
+    h_u ← ELU(Σ_v softmax_v(LeakyReLU(aᵀ [W h_u ‖ W h_v])) W h_v + b), over u's neighbours and u itself. Hidden
+    layers concatenate their `heads`; the last layer averages them and gives the logits. Edge weights are not read.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden: int = 64,
+        depth: int = 2,
+        heads: int = 1,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+        attention_dropout: float = 0,
+    ) -> None:
+        super().__init__()
+        self.hops = depth
+        plan = layer_plan(in_channels, hidden * heads, out_channels, depth, rate_or(input_dropout, dropout), dropout, "elu")
+        self.layers = nn.ModuleList(
+            AttentionLayer(*layer, heads, attention_dropout, average=index == depth - 1) for index, layer in enumerate(plan)
+        )
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        return through_stack(self.layers, x, graph.patterns(len(self.layers)))
+
+
+class AttentionLayer(nn.Module):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        activation: Activation,
+        input_dropout: float,
+        dropout: float,
+        heads: int,
+        attention_dropout: float,
+        average: bool,
+    ) -> None:
+        super().__init__()
+        width = out_channels if average else out_channels // heads
+        self.heads = nn.ModuleList(_Head(in_channels, width) for _ in range(heads))
+        self.activation, self.average = activation, average
+        self.rates = input_dropout, attention_dropout, dropout
+
+    def forward(self, x: Matrix, pattern: Pattern) -> Tensor:
+        before, on_edges, after = self.rates if self.training else (0, 0, 0)
+        transformed = ops.linears(x, [head.weight for head in self.heads], input_dropout=before)  # type: ignore[misc]
+        results = [
+            ops.attend(
+                pattern,
+                h,
+                leading(h, pattern.shape[0]),
+                head.attention,  # type: ignore[arg-type]
+                bias=head.bias,  # type: ignore[arg-type]
+                attention_dropout=on_edges,
+                activation=self.activation,
+                dropout=after,
+            )
+            for head, h in zip(self.heads, transformed, strict=True)
+        ]
+        if len(results) == 1:
+            return results[0]
+        return torch.stack(results).mean(0) if self.average else torch.cat(results, 1)
+
+
+class _Head(nn.Module):
+    def __init__(self, in_channels: int, width: int) -> None:
+        super().__init__()
+        self.weight = glorot(in_channels, width)
+        self.attention = glorot(2, width)  # The target's half, then the source's.
+        self.bias = nn.Parameter(torch.zeros(width))

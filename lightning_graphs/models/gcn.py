@@ -1,0 +1,30 @@
+from torch import nn
+
+from lightning_graphs.models.base import NodeModel, Output, rate_or
+from lightning_graphs.models.layers import GraphConvolution, layer_plan, through_stack
+from lightning_graphs.ops import AnyGraph, Matrix
+
+
+class GCN(NodeModel):
+    """Graph convolutional network (Kipf and Welling 2017).
+
+    H ← ReLU(D^-1/2 (A + I) D^-1/2 H W + b), `depth` times; the last layer has no ReLU and gives the logits.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden: int = 64,
+        depth: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.hops = depth
+        plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
+        self.layers = nn.ModuleList(GraphConvolution(*layer) for layer in plan)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        return through_stack(self.layers, x, graph.matrices("symmetric", len(self.layers)))

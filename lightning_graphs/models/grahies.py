@@ -1,0 +1,179 @@
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from lightning_graphs import ops
+from lightning_graphs.errors import UserError
+from lightning_graphs.models.base import LastResult, Level, NodeModel, Output, rate_or
+from lightning_graphs.models.coarsening import Coarsening, FixedClusters, LearnedClusters, Reduction, cluster_counts
+from lightning_graphs.models.layers import Combination, Combine, Dense, GraphConvolution
+from lightning_graphs.models.registry import build_model, model_defaults, needs_node_count
+from lightning_graphs.ops import AnyGraph, Graph, Matrix
+
+_PRETRAINING_LR = 0.01
+_LEARNING_KEYS = {"model.assignment", "model.temperature", "model.smoothing"} | {
+    f"loss.{name}" for name in ("frobenius", "entropy", "balance", "reduction")
+}
+_LEVEL_KEYS = {
+    f"model.{name}"
+    for name in ("ratio", "top_k", "coarsening", "cluster_features", "level_importance", "level_dropout", "aggregation")
+}
+
+
+class Grahies(NodeModel):
+    """GRAHIES (Yu et al. 2019): a GNN module on each of a hierarchy of ever coarser graphs.
+
+    At level k, H = ReLU(module(A, X)) (equation 5); nodes are assigned to clusters, S (6); and the next graph is
+    Sᵀ A S (7). With B the product of the S's so far (14), each input node reads β · top_k(B) H from each coarse
+    level (15, 16). Its levels are combined, and a head predicts its class.
+
+    `module` is a model's name or import path, and takes `hidden`, `dropout` and any further keyword arguments.
+    With `coarsening` other than `coupled`, call `prepare` once before training.
+    """
+
+    loss_weights: Mapping[str, float] = {"frobenius": 1.0, "entropy": 1.0, "balance": 0.0}
+    prepared: Tensor
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        num_nodes: int,
+        *,
+        module: str = "gcn",
+        hidden: int = 16,
+        dropout: float = 0.5,
+        levels: int = 2,
+        ratio: float = 0.01,
+        top_k: int = 1,
+        coarsening: Literal["coupled", "decoupled", "partition"] = "coupled",
+        assignment: Literal["dot", "cosine"] = "dot",
+        temperature: float = 1.0,
+        smoothing: int = 0,
+        cluster_features: Literal["free", "pooled"] = "free",
+        level_importance: bool = False,
+        level_dropout: float | None = None,
+        aggregation: Combination = "concat",
+        head: Literal["linear", "gcn"] = "linear",
+        pretrain_epochs: int = 1000,
+        reduction: Reduction = "mean",
+        **module_settings: Any,
+    ) -> None:
+        super().__init__()
+        if needs_node_count(module):
+            raise UserError(f"model.module: {module} is tied to one graph's nodes, so it cannot serve every level.")
+        self.counts = cluster_counts(num_nodes, levels, ratio, top_k)
+        self.top_k, self.coarsening, self.reduction, self.pretrain_epochs = top_k, coarsening, reduction, pretrain_epochs
+        self.pooled = cluster_features == "pooled"
+        self.dropout, self.level_dropout = dropout, rate_or(level_dropout, dropout)
+
+        # Decoupled clusters live in the space of the input features (equation 9), coupled ones in H's (13).
+        width = in_channels if coarsening == "decoupled" else hidden
+        shared = {key: value for key, value in (("hidden", hidden), ("dropout", dropout)) if key in model_defaults(module)}
+        inputs = [in_channels] + [hidden if self.pooled else width] * len(self.counts)
+        modules = [build_model(module, size, hidden, **shared, **module_settings) for size in inputs]
+        self.level_modules = nn.ModuleList(modules)
+        self.clusters = nn.ModuleList(
+            FixedClusters(below, count, None if self.pooled else width)
+            if coarsening == "partition"
+            else LearnedClusters(width, count, assignment, temperature, smoothing)
+            for below, count in zip([num_nodes, *self.counts], self.counts, strict=False)
+        )
+        self.importance = nn.Parameter(torch.ones(len(self.counts))) if level_importance and self.counts else None
+        self.combine = Combine(aggregation, hidden, levels)
+        self.head = (GraphConvolution if head == "gcn" else Dense)(self.combine.out_channels, out_channels)
+
+        self.frozen = coarsening != "coupled" and bool(self.counts)
+        self.inductive = not (self.frozen and coarsening == "partition")
+        self.replayable = all(built.replayable for built in modules) and module in ("gcn", "gtcn", "jknet", "sage")
+        self.register_buffer("prepared", torch.tensor(False))
+        self._frozen_levels = LastResult()
+        if coarsening == "decoupled":
+            self.clusters.requires_grad_(False)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        frozen = self._frozen_coarsenings(x, graph) if self.frozen else None
+        h = self._encode(0, x, graph)
+        parts = [ops.dropout(h, self.dropout if self.training else 0)]
+        coarsenings: list[Coarsening] = []
+        hierarchy: list[Level] = []
+        for index, clusters in enumerate(self.clusters):
+            below = coarsenings[-1].coarse if coarsenings else graph
+            step = frozen[index] if frozen else clusters(clusters.describe(h, below), below)  # type: ignore[operator]
+            h = self._encode(index + 1, step.mean_of(h) if self.pooled else clusters.embeddings, step.coarse)  # type: ignore[arg-type]
+            membership = ops.linear(hierarchy[-1].membership, step.assignment) if hierarchy else step.assignment
+            projected = ops.project(membership, h if self.importance is None else h * self.importance[index], self.top_k)
+            parts.append(ops.dropout(projected, self.level_dropout if self.training else 0))
+            coarsenings.append(step)
+            hierarchy.append(Level(step.assignment, membership, step.coarse.adjacency, projected))
+        embedding = self.combine(parts)
+        logits = self.head(embedding, *(graph.matrices("symmetric") if isinstance(self.head, GraphConvolution) else ()))
+        learning = not self.frozen and (self.training or not logits_only)
+        return Output(logits, embedding, self._losses(coarsenings) if learning else {}, hierarchy)
+
+    def prepare(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
+        if self.frozen:
+            if self.coarsening == "partition":
+                self._partition(x, graph)
+            else:
+                self._pretrain(x, graph, loss_weights)
+            self.prepared.fill_(True)
+
+    def idle_settings(self) -> set[str]:
+        idle = set() if self.frozen and self.coarsening == "decoupled" else {"model.pretrain_epochs"}
+        if not self.counts:
+            return idle | _LEVEL_KEYS | _LEARNING_KEYS
+        return idle | _LEARNING_KEYS if self.coarsening == "partition" else idle
+
+    def _encode(self, level: int, x: Matrix, graph: AnyGraph) -> Tensor:
+        return self.level_modules[level](x, graph, logits_only=True).logits.relu()
+
+    def _losses(self, coarsenings: list[Coarsening]) -> dict[str, Tensor]:
+        totals: dict[str, Tensor] = {}
+        for step in coarsenings:
+            for name, term in step.losses(self.reduction).items():
+                totals[name] = totals[name] + term if name in totals else term
+        return totals
+
+    def _frozen_coarsenings(self, x: Matrix, graph: AnyGraph) -> list[Coarsening]:
+        def compute() -> list[Coarsening]:
+            if not self.prepared:
+                raise RuntimeError(f"With {self.coarsening} coarsening, call prepare(x, graph, loss_weights) first.")
+            steps = list(self._uncoupled_coarsenings(x, graph))
+            # Both are kept on first use, which must not be under inference mode if training is to read them.
+            _ = [(step.coarse, step.sizes) for step in steps]
+            return steps
+
+        state = [*self.clusters.buffers(), *(self.clusters.parameters() if self.coarsening == "decoupled" else ())]
+        return self._frozen_levels.get(compute, x, graph, self.prepared, *state)
+
+    def _uncoupled_coarsenings(self, x: Matrix, graph: AnyGraph, description: Matrix | None = None) -> Iterator[Coarsening]:
+        """The hierarchy from the graph and its features alone (equation 8)."""
+        for clusters in self.clusters:
+            if isinstance(clusters, LearnedClusters):
+                step = clusters(clusters.describe(x, graph) if description is None else description, graph)
+                x, description = clusters.embeddings, None
+            else:
+                step = clusters(graph, x.dtype)
+            graph = step.coarse
+            yield step
+
+    def _pretrain(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
+        description = self.clusters[0].describe(x, graph)  # type: ignore[operator]
+        optimizer = torch.optim.Adam(self.clusters.requires_grad_().parameters(), lr=_PRETRAINING_LR)
+        with torch.enable_grad():
+            for _ in range(self.pretrain_epochs):
+                terms = self._losses(list(self._uncoupled_coarsenings(x, graph, description)))
+                torch.stack([weight * terms[name] for name, weight in loss_weights.items()]).sum().backward()
+                optimizer.step()
+                optimizer.zero_grad()
+        self.clusters.requires_grad_(False)
+
+    def _partition(self, x: Matrix, graph: Graph) -> None:
+        from lightning_graphs.models.partition import louvain_levels  # NetworkX and SciPy are slow to import.
+
+        found = louvain_levels(x, graph, self.counts, seed=int(torch.randint(2**31, ())))
+        for clusters, cluster_of in zip(self.clusters, found, strict=True):
+            clusters.get_buffer("cluster_of").copy_(torch.from_numpy(cluster_of))

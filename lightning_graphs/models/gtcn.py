@@ -1,0 +1,66 @@
+from typing import Any, Literal
+
+from torch import Tensor
+
+from lightning_graphs import ops
+from lightning_graphs.models.base import rate_or
+from lightning_graphs.models.layers import Dense
+from lightning_graphs.models.tree import GAIN, Aggregation, GraphTreeNetwork, hop_dropouts, hop_layers, input_mlp
+from lightning_graphs.ops import Activation, AnyGraph, Hop
+
+
+class NormalizedSum(Aggregation):
+    """Σ_v Â_uv h_v + Â_uu z_u (equation 3)."""
+
+    linear = True
+
+    def __init__(self, normalization: Literal["symmetric", "row"] = "symmetric") -> None:
+        super().__init__()
+        self.normalization = normalization
+
+    def structure(self, graph: AnyGraph, depth: int) -> list[Hop]:
+        return graph.hops(self.normalization, depth)
+
+    def forward(self, step: int, structure: Any, h: Tensor, z: Tensor, activation: Activation, dropout: float) -> Tensor:
+        return ops.hop(structure.neighbours, h, structure.own, z, activation=activation, dropout=dropout)
+
+
+class GTCN(GraphTreeNetwork):
+    """Graph Tree Convolution Network (equation 4).
+
+    Z = MLP(X); H ← A₁ H + A₂ Z, `depth` times from H = Z; logits = H W. A₁ and A₂ are the off-diagonal and diagonal
+    parts of the normalised adjacency with self-loops.
+    """
+
+    transforms_each_hop = False
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden: int = 64,
+        depth: int = 10,
+        dropout: float = 0.6,
+        input_dropout: float | None = None,
+        hop_dropout: float | None = None,
+        dropout_every_hop: bool = True,
+        input_layers: int = 1,
+        final_relu: bool = False,
+        normalization: Literal["symmetric", "row"] = "symmetric",
+    ) -> None:
+        super().__init__(
+            input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout),
+            NormalizedSum(normalization),
+            Dense(hidden, out_channels, gain=GAIN),
+            hop_dropouts(rate_or(hop_dropout, dropout), depth, dropout_every_hop),
+            activation="relu" if self.transforms_each_hop else "identity",
+            hop_transforms=hop_layers(hidden, depth) if self.transforms_each_hop else (),
+            final_activation="relu" if final_relu else "identity",
+        )
+
+
+class GTCN2(GTCN):
+    """GTCN with H ← ReLU((A₁ H + A₂ Z) W) at each hop (section 3.3)."""
+
+    transforms_each_hop = True

@@ -1,0 +1,28 @@
+from torch import nn
+
+from lightning_graphs.models.base import NodeModel, Output, rate_or
+from lightning_graphs.models.layers import Dense, layer_plan, through_stack
+from lightning_graphs.ops import AnyGraph, Matrix
+
+
+class MLP(NodeModel):
+    """Features alone. If a graph model does no better, the graph does not help."""
+
+    hops = 0
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden: int = 64,
+        depth: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+    ) -> None:
+        super().__init__()
+        plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
+        self.layers = nn.ModuleList(Dense(*layer) for layer in plan)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        return through_stack(self.layers, x)

@@ -1,0 +1,74 @@
+"""Models by name. A model's settings, and their defaults, are its constructor's keyword-only arguments."""
+
+import inspect
+import pkgutil
+from collections.abc import Mapping
+from typing import Any
+
+from torch import nn
+
+from lightning_graphs.errors import UserError, suggest
+from lightning_graphs.importing import construct, import_class
+from lightning_graphs.models.base import NodeModel
+from lightning_graphs.models.external import External, argument_names
+
+MODELS = {
+    "gat": "gat:GAT",
+    "gcn": "gcn:GCN",
+    "grahies": "grahies:Grahies",
+    "gtan": "gtan:GTAN",
+    "gtan2": "gtan:GTAN2",
+    "gtcn": "gtcn:GTCN",
+    "gtcn2": "gtcn:GTCN2",
+    "jknet": "jknet:JKNet",
+    "mlp": "mlp:MLP",
+    "sage": "sage:GraphSAGE",
+}
+
+
+def model_class(name: str, key: str = "model.name") -> type:
+    if "." in name:
+        return import_class(key, name, nn.Module)
+    if name not in MODELS:
+        raise UserError(f"{key}: there is no model {name}. {suggest(name, MODELS)} Or give an import path.")
+    return pkgutil.resolve_name(f"{__package__}.{MODELS[name]}")
+
+
+def model_defaults(name: str, key: str = "model.name") -> dict[str, Any]:
+    """Each setting that the model itself takes, with its default."""
+    kind = model_class(name, key)
+    if not issubclass(kind, NodeModel):
+        return dict.fromkeys(argument_names(kind).keys() - {"in_channels", "out_channels"} | {"args"})
+    parameters = inspect.signature(kind).parameters.values()
+    defaults = {item.name: item.default for item in parameters if item.kind is item.KEYWORD_ONLY}
+    return defaults | {"args": None} if "." in name else defaults
+
+
+def resolve_settings(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
+    """`given` with the defaults filled in. A setting that neither the model nor its module takes is an error."""
+    defaults, described = model_defaults(name), name
+    if "module" in defaults:
+        module = given.get("module", defaults["module"])
+        defaults, described = model_defaults(module, "model.module") | defaults, f"{name} with module {module}"
+    if unused := sorted(given.keys() - defaults.keys()):
+        raise UserError(
+            f"The model {described} does not use {', '.join(f'model.{key}' for key in unused)}. Remove "
+            f"{'it or set it' if len(unused) == 1 else 'them or set them'} to null. It takes: {', '.join(sorted(defaults))}."
+        )
+    settings = defaults | dict(given)
+    return {key: value for key, value in settings.items() if value not in (None, inspect.Parameter.empty)}
+
+
+def needs_node_count(name: str) -> bool:
+    return "num_nodes" in inspect.signature(model_class(name)).parameters
+
+
+def build_model(name: str, in_channels: int, out_channels: int, num_nodes: int | None = None, **given: Any) -> NodeModel:
+    settings, kind = resolve_settings(name, given), model_class(name)
+    sizes = {"num_nodes": num_nodes} if needs_node_count(name) else {}
+    if not issubclass(kind, NodeModel):
+        return External.build(kind, in_channels, out_channels, settings | {"args": sizes | settings.get("args", {})})
+    if "." not in name:
+        return kind(in_channels, out_channels, **sizes, **settings)  # type: ignore[call-arg]
+    arguments = settings.pop("args", {})
+    return construct("model.args", kind, in_channels, out_channels, arguments=sizes | settings | arguments)

@@ -1,0 +1,97 @@
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+
+from lightning_graphs import ops
+from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
+from lightning_graphs.models.layers import Dense, glorot, layer_plan, through_stack
+from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern, SparseMatrix
+
+Aggregator = Literal["mean", "max", "lstm"]
+
+
+class GraphSAGE(NodeModel):
+    """GraphSAGE (Hamilton et al. 2017; equations 2 and 3 of GRAHIES).
+
+    h_u ← ReLU(W [h_u ‖ aggregate(h_v for u's neighbours v)] + b), `depth` times; the last layer gives the logits.
+    `mean` weighs neighbours by their edges. `max` and `lstm` first map them through a ReLU layer, `hidden` wide.
+    """
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        *,
+        hidden: int = 64,
+        depth: int = 2,
+        dropout: float = 0.5,
+        input_dropout: float | None = None,
+        aggregator: Aggregator = "mean",
+    ) -> None:
+        super().__init__()
+        if aggregator not in ("mean", "max", "lstm"):
+            raise ValueError(f"The aggregator is mean, max or lstm, not {aggregator!r}.")
+        self.hops, self.aggregator, self.replayable = depth, aggregator, aggregator != "lstm"
+        plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
+        self.layers = nn.ModuleList(SageLayer(*layer, aggregator, hidden) for layer in plan)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        graph = graph if self.aggregator == "mean" else graph.sparse
+        return through_stack(self.layers, x, graph.matrices("mean", len(self.layers)))
+
+
+class SageLayer(Dense):
+    """`weight` acts on a node's own features, and `message_weight` on its neighbours'."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        activation: Activation,
+        input_dropout: float,
+        dropout: float,
+        aggregator: Aggregator,
+        hidden: int,
+    ) -> None:
+        super().__init__(in_channels, out_channels, activation, input_dropout, dropout)
+        self.aggregator = aggregator
+        self.message_weight = glorot(in_channels, out_channels if aggregator == "mean" else hidden)
+        if aggregator != "mean":
+            self.message_bias = nn.Parameter(torch.zeros(hidden))
+            self.pooled_weight = glorot(hidden, out_channels)
+        if aggregator == "lstm":
+            self.lstm = nn.LSTM(hidden, hidden)
+
+    def forward(self, x: Matrix, adjacency: Matrix) -> Tensor:  # type: ignore[override]
+        before, after = self.rates
+        own, messages = ops.linears(x, (self.weight, self.message_weight), input_dropout=before)
+        own = leading(own, adjacency.shape[0])
+        if self.aggregator == "mean":
+            return ops.hop(adjacency, messages, z=own, bias=self.bias, activation=self.activation, dropout=after)
+        assert isinstance(adjacency, SparseMatrix)
+        messages = ops.finish(messages, self.message_bias, "relu")
+        pooled = (_largest if self.aggregator == "max" else self._read_in_turn)(adjacency.pattern, messages)
+        return ops.finish(own + ops.linear(pooled, self.pooled_weight), self.bias, self.activation, after)
+
+    def _read_in_turn(self, pattern: Pattern, messages: Tensor) -> Tensor:
+        """The LSTM's last state over each node's neighbours, shuffled in training. Nothing is padded."""
+        pooled = messages.new_zeros(pattern.shape[0], messages.shape[1])
+        rows, sources = pattern.rows().long(), pattern.indices.long()
+        if not len(rows):
+            return pooled
+        if self.training:
+            sources = sources[torch.argsort(rows + torch.rand_like(rows, dtype=torch.float64))]
+        turn = torch.arange(len(rows), device=rows.device) - pattern.indptr[rows]
+        longest_first = torch.argsort(pattern.indptr.diff(), descending=True, stable=True)
+        order = torch.argsort(turn * pattern.shape[0] + torch.argsort(longest_first)[rows])
+        sequence = PackedSequence(messages.index_select(0, sources[order]), torch.bincount(turn).cpu())
+        states = self.lstm(sequence)[1][0][0]
+        return pooled.index_copy(0, longest_first[: len(states)], states.to(pooled.dtype))
+
+
+def _largest(pattern: Pattern, messages: Tensor) -> Tensor:
+    gathered = messages.index_select(0, pattern.indices)
+    rows = pattern.rows().long()[:, None].expand_as(gathered)
+    return messages.new_zeros(pattern.shape[0], messages.shape[1]).scatter_reduce(0, rows, gathered, "amax")

@@ -1,0 +1,108 @@
+"""The general rule of Graph Tree Networks, on which GTCN and GTAN are built."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+
+from lightning_graphs import ops
+from lightning_graphs.models.base import NodeModel, Output, leading
+from lightning_graphs.models.layers import Dense
+from lightning_graphs.ops import Activation, AnyGraph, Matrix
+
+GAIN = math.sqrt(2)
+
+
+class Aggregation(nn.Module):
+    """Equation 1's `aggregate`: a node's own initial features `z`, and its children's `h`."""
+
+    # Whether it is a fixed weighted sum, which commutes with the classifier.
+    linear = False
+
+    def structure(self, graph: AnyGraph, depth: int) -> Sequence:
+        """What each hop needs of the graph, from the leaves to the root. Each item has a `shape` [targets, sources]."""
+        return graph.patterns(depth)
+
+    def forward(self, step: int, structure: object, h: Tensor, z: Tensor, activation: Activation, dropout: float) -> Tensor:
+        """Aggregate, then apply `activation` and `dropout`, which the primitives in `ops` fuse."""
+        raise NotImplementedError
+
+
+class GraphTreeNetwork(NodeModel):
+    """h_u^k = f_k(aggregate(φ(x_u), {h_v^(k+1) for u's neighbours v})), from h^L = φ(x) down to h^0 (equation 1).
+
+    Args:
+        input_transform: φ, from x [nodes, features] to z [nodes, hidden].
+        aggregation: see `Aggregation`.
+        classifier: from h^0 to the logits.
+        dropouts: the dropout rate after each hop; its length is the depth L.
+        activation: the end of each f_k.
+        hop_transforms: the rest of each f_k, before the activation; by default nothing.
+        final_activation: applied to h^0 before the classifier.
+    """
+
+    def __init__(
+        self,
+        input_transform: nn.Module,
+        aggregation: Aggregation,
+        classifier: nn.Module,
+        dropouts: Sequence[float],
+        activation: Activation = "identity",
+        hop_transforms: Sequence[nn.Module] = (),
+        final_activation: Activation = "identity",
+    ) -> None:
+        super().__init__()
+        self.hops = len(dropouts)
+        self.input_transform, self.aggregation, self.classifier = input_transform, aggregation, classifier
+        self.hop_transforms = nn.ModuleList(hop_transforms)
+        self.dropouts, self.activation, self.final_activation = tuple(dropouts), activation, final_activation
+
+    @property
+    def is_linear(self) -> bool:
+        """Whether, with dropout off, the logits are an affine function of z."""
+        identities = self.activation == self.final_activation == "identity"
+        return identities and self.aggregation.linear and not self.hop_transforms and _is_affine(self.classifier)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+        z = self.input_transform(x)
+        dropping = self.training and any(self.dropouts)
+        if logits_only and not dropping and self.is_linear:
+            weight, bias = self.classifier.weight, self.classifier.bias
+            assert isinstance(weight, Tensor) and isinstance(bias, Tensor)
+            if weight.shape[1] < weight.shape[0]:
+                # The classifier goes first, so that the hops are only as wide as the classes.
+                return Output(ops.finish(self.propagate(ops.linear(z, weight), graph), bias))
+        embedding = ops.finish(self.propagate(z, graph), activation=self.final_activation)
+        return Output(self.classifier(embedding), embedding)
+
+    def propagate(self, z: Tensor, graph: AnyGraph) -> Tensor:
+        """h^0, from the initial features."""
+        h = z
+        for step, structure in enumerate(self.aggregation.structure(graph, len(self.dropouts))):
+            z = leading(z, structure.shape[0])
+            dropout = self.dropouts[step] if self.training else 0
+            if self.hop_transforms:
+                h = self.hop_transforms[step](self.aggregation(step, structure, h, z, "identity", 0))
+                h = ops.finish(h, None, self.activation, dropout)
+            else:
+                h = self.aggregation(step, structure, h, z, self.activation, dropout)
+        return h
+
+
+def _is_affine(classifier: nn.Module) -> bool:
+    return type(classifier) is Dense and classifier.activation == "identity" and classifier.rates == (0, 0)
+
+
+def input_mlp(in_channels: int, hidden: int, layers: int, input_dropout: float, dropout: float) -> nn.Module:
+    """The paper's φ: z = dropout(ReLU(linear(dropout(x)))), with further such layers on request."""
+    further = (Dense(hidden, hidden, "relu", 0, dropout, GAIN) for _ in range(layers - 1))
+    return nn.Sequential(Dense(in_channels, hidden, "relu", input_dropout, dropout, GAIN), *further)
+
+
+def hop_dropouts(rate: float, depth: int, every_hop: bool) -> list[float]:
+    return [rate if every_hop else 0] * (depth - 1) + [rate]
+
+
+def hop_layers(hidden: int, depth: int) -> list[nn.Module]:
+    """A weight matrix for each hop, as in GTCN2 and GTAN2."""
+    return [Dense(hidden, hidden, gain=GAIN) for _ in range(depth)]

@@ -1,0 +1,28 @@
+"""A few sparse primitives with autograd: plain PyTorch, Numba and Triton behind one signature."""
+
+from lightning_graphs.ops.graph import AnyGraph, DenseGraph, Graph, Hop, Normalization
+from lightning_graphs.ops.masks import Activation
+from lightning_graphs.ops.primitives import assign, attend, dropout, finish, hop, linear, linears, pool, project, unit_rows
+from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
+
+__all__ = [
+    "Activation",
+    "AnyGraph",
+    "DenseGraph",
+    "Graph",
+    "Hop",
+    "Matrix",
+    "Normalization",
+    "Pattern",
+    "SparseMatrix",
+    "assign",
+    "attend",
+    "dropout",
+    "finish",
+    "hop",
+    "linear",
+    "linears",
+    "pool",
+    "project",
+    "unit_rows",
+]

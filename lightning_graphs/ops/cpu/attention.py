@@ -1,0 +1,168 @@
+"""Attention over each node's edges and itself."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from lightning_graphs.ops.cpu.buffers import empty, mask_words, partial_sums, summed
+from lightning_graphs.ops.cpu.hops import hop
+from lightning_graphs.ops.cpu.pieces import add_to, dot, balanced_share, even_share, exp_of_negative, keeps, kept_scale, tile_for
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, inline, parts_for
+from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
+from lightning_graphs.ops.masks import Finish, Mask
+from lightning_graphs.ops.plain import LEAKY_SLOPE
+from lightning_graphs.ops.sparse import Pattern, SparseMatrix
+
+_SLOPE = np.float32(LEAKY_SLOPE)
+
+
+def attend(
+    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, bias: Tensor | None, entry_mask: Mask | None, then: Finish
+) -> tuple[Tensor, tuple[Tensor, ...]]:
+    """`plain.attend`, and what `attend_backward` needs."""
+    (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
+    parts = parts_for((entries + 4 * sources) * max(width, 16))
+    tile = tile_for(width)
+    source_scores = empty(sources)
+    _score_kernel(tile)(parts, h, attention, source_scores, sources, width)
+    # `weights` are what the hop uses, after dropout. `signed` are the softmax itself, negative where the logit was,
+    # which is all that backward needs to know of the LeakyReLU.
+    weights, own, signed, own_signed = empty(entries), empty(rows), empty(entries), empty(rows)
+    _softmax_kernel(tile)(
+        parts, pattern.indptr, pattern.indices, z, attention, source_scores, weights, own, signed, own_signed,
+        rows, width, *mask_words(entry_mask),
+    )  # fmt: skip
+    return hop(SparseMatrix(pattern, weights), h, own, z, bias, None, then), (weights, own, signed, own_signed)
+
+
+def attend_backward(
+    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, kept: Sequence[Tensor], grad: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradients of `h`, `z` and `attention`, from that of the weighted sums."""
+    (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
+    parts = parts_for((entries + 4 * sources) * max(width, 16))
+    tile = tile_for(width)
+    room = (width // tile + 2) * tile
+    h_grad, z_grad, logit_grads, partials = empty(sources, width), empty(rows, width), empty(entries), partial_sums(parts, 2, room)
+    _targets_kernel(tile)(
+        parts, pattern.indptr, pattern.indices, h, z, attention, *kept, grad, logit_grads, z_grad, partials, room, rows, width
+    )  # fmt: skip
+    transposed, order = pattern.transposed
+    _sources_kernel(tile)(
+        parts, transposed.indptr, transposed.indices, order, h, attention, kept[0], grad, logit_grads, h_grad, partials,
+        room, sources, width,
+    )  # fmt: skip
+    return h_grad, z_grad, summed(partials)[:, :width]
+
+
+@inline
+def _exponentiate(values: Floats, first: int, last: int) -> None:
+    lanes = lane_numbers(16)
+    for start in range(first, last, 16):
+        store(values, start, lanes < last - start, exp_of_negative(load(values, start, lanes < last - start)))
+
+
+@cache
+def _score_kernel(tile: int) -> Kernel:
+    def score_sources(part: int, parts: int, h: Floats, attention: Floats, scores: Floats, rows: int, width: int) -> None:
+        for row in even_share(part, parts, rows):
+            scores[row] = dot(h, row * width, attention, width, width, lane_numbers(tile), tile)
+
+    return Kernel(score_sources)
+
+
+@cache
+def _softmax_kernel(tile: int) -> Kernel:
+    def softmax_rows(
+        part: int, parts: int, indptr: Ints, indices: Ints, z: Floats, attention: Floats, source_scores: Floats,
+        weights: Floats, own: Floats, signed: Floats, own_signed: Floats, rows: int, width: int, key: int, threshold: int,
+    ) -> None:  # fmt: skip
+        lanes = lane_numbers(tile)
+        mine = balanced_share(part, parts, rows, indptr)
+        # Rows are short, so the exponentials are taken in one flat pass between two passes over rows.
+        for row in mine:
+            target = dot(z, row * width, attention, 0, width, lanes, tile)
+            own_signed[row] = logit = target + dot(z, row * width, attention, width, width, lanes, tile)
+            own_logit = peak = max(logit, logit * _SLOPE)
+            for entry in range(indptr[row], indptr[row + 1]):
+                signed[entry] = logit = target + source_scores[indices[entry]]
+                peak = max(peak, max(logit, logit * _SLOPE))
+            own[row] = own_logit - peak
+            for entry in range(indptr[row], indptr[row + 1]):
+                weights[entry] = max(signed[entry], signed[entry] * _SLOPE) - peak
+        _exponentiate(own, mine.start, mine.stop)
+        _exponentiate(weights, indptr[mine.start], indptr[mine.stop])
+        scale = kept_scale(threshold)
+        for row in mine:
+            whole = own[row]
+            for entry in range(indptr[row], indptr[row + 1]):
+                whole += weights[entry]
+            inverse = np.float32(1) / whole
+            share = own[row] * inverse
+            own_signed[row] = share if own_signed[row] > 0 else -share
+            own[row] = share * scale * np.float32(keeps(key, threshold, row, row))
+            for entry in range(indptr[row], indptr[row + 1]):
+                share = weights[entry] * inverse
+                signed[entry] = share if signed[entry] > 0 else -share
+                if threshold:
+                    share *= scale * np.float32(keeps(key, threshold, row, np.int64(indices[entry])))
+                weights[entry] = share
+
+    return Kernel(softmax_rows)
+
+
+@inline
+def _through_softmax(weighted: Any, signed: Any, expected: Any) -> Any:
+    return (weighted - abs(signed) * expected) * (np.float32(1) if signed > 0 else _SLOPE)
+
+
+@cache
+def _targets_kernel(tile: int) -> Kernel:
+    def backward_targets(
+        part: int, parts: int, indptr: Ints, indices: Ints, h: Floats, z: Floats, attention: Floats, weights: Floats,
+        own: Floats, signed: Floats, own_signed: Floats, grad: Floats, logit_grads: Floats, z_grad: Floats,
+        partials: Floats, room: int, rows: int, width: int,
+    ) -> None:  # fmt: skip
+        lanes = lane_numbers(tile)
+        for row in balanced_share(part, parts, rows, indptr):
+            at = row * width
+            expected = own_weighted = own[row] * dot(grad, at, z, at, width, lanes, tile)
+            for entry in range(indptr[row], indptr[row + 1]):
+                logit_grads[entry] = weights[entry] * dot(grad, at, h, indices[entry] * width, width, lanes, tile)
+                expected += logit_grads[entry]
+            target_grad = own_grad = _through_softmax(own_weighted, own_signed[row], expected)
+            for entry in range(indptr[row], indptr[row + 1]):
+                logit_grads[entry] = _through_softmax(logit_grads[entry], signed[entry], expected)
+                target_grad += logit_grads[entry]
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                through_logits = target_grad * load(attention, start, inside) + own_grad * load(attention, width + start, inside)
+                store(z_grad, at + start, inside, own[row] * load(grad, at + start, inside) + through_logits)
+                values = load(z, at + start, inside)
+                add_to(partials, 2 * part * room + start, lanes, target_grad * values)
+                add_to(partials, (2 * part + 1) * room + start, lanes, own_grad * values)
+
+    return Kernel(backward_targets)
+
+
+@cache
+def _sources_kernel(tile: int) -> Kernel:
+    def backward_sources(
+        part: int, parts: int, indptr: Ints, indices: Ints, order: Ints, h: Floats, attention: Floats, weights: Floats,
+        grad: Floats, logit_grads: Floats, h_grad: Floats, partials: Floats, room: int, rows: int, width: int,
+    ) -> None:  # fmt: skip
+        lanes = lane_numbers(tile)
+        for row in balanced_share(part, parts, rows, indptr):
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                sums, score_grad = filled(lanes, 0.0), np.float32(0)
+                for entry in range(indptr[row], indptr[row + 1]):
+                    sums = sums + weights[order[entry]] * load(grad, indices[entry] * width + start, inside)
+                    score_grad += logit_grads[order[entry]]
+                store(h_grad, row * width + start, inside, sums + score_grad * load(attention, width + start, inside))
+                add_to(partials, (2 * part + 1) * room + start, lanes, score_grad * load(h, row * width + start, inside))
+
+    return Kernel(backward_sources)

@@ -1,0 +1,28 @@
+"""A kernel's outputs and its scalar arguments."""
+
+import torch
+from torch import Tensor
+
+from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
+
+
+def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    return torch.empty(shape, dtype=dtype, device="cpu")
+
+
+def partial_sums(parts: int, *shape: int) -> Tensor:
+    """Zeros for each thread to add into. Summed in a fixed order, they give the same result each time."""
+    return torch.zeros(parts, *shape, dtype=torch.float32, device="cpu")
+
+
+def summed(partials: Tensor) -> Tensor:
+    return partials[0] if len(partials) == 1 else partials.sum(0)
+
+
+def mask_words(mask: Mask | None) -> tuple[int, int]:
+    """A mask's key and threshold; a threshold of 0 keeps everything."""
+    return (0, 0) if mask is None else (int(mask.key), mask.threshold)
+
+
+def finish_words(then: Finish) -> tuple[int, int, int]:
+    return ACTIVATION_CODES[then.activation], *mask_words(then.mask)

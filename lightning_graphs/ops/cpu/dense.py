@@ -1,0 +1,87 @@
+"""Products of tall, narrow matrices, which are what a graph's features are and what BLAS handles worst."""
+
+from functools import cache
+from typing import Any
+
+from torch import Tensor
+
+from lightning_graphs.ops.cpu.buffers import empty, partial_sums, summed
+from lightning_graphs.ops.cpu.pieces import even_share, tile_for
+from lightning_graphs.ops.cpu.hops import finish
+from lightning_graphs.ops.cpu.runtime import Floats, Kernel, inline, parts_for
+from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
+from lightning_graphs.ops.masks import Finish
+
+# Rows of the result held in registers at once.
+_BLOCK = 6
+# Terms of each sum taken at once, so that the right-hand tile stays in the first-level cache.
+_DEPTH = 128
+# Rows of the result that pass over one right-hand tile before the next, so that they stay in the second.
+_PANEL = 20 * _BLOCK
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
+    """`plain.linear`."""
+    (rows, depth), width = x.shape, weight.shape[1]
+    out = empty(rows, width)
+    parts = parts_for(rows * depth * max(width, 16) // 4)
+    _product_kernel(tile_for(width))(parts, x, weight, out, rows, depth, width, 0)
+    return finish(out, bias, then, out) if bias is not None or then.changes_values else out
+
+
+def pool(left: Tensor, right: Tensor) -> Tensor:
+    """`plain.pool`."""
+    (depth, rows), width = left.shape, right.shape[1]
+    parts = parts_for(rows * depth * max(width, 16) // 4)
+    partials = partial_sums(parts, rows, width)
+    _product_kernel(tile_for(width))(parts, left, right, partials, rows, depth, width, 1)
+    return summed(partials)
+
+
+@inline
+def _put(out: Floats, row: int, stop: int, at: int, width: int, inside: Any, sums: Any, add: bool) -> None:
+    if row < stop:
+        store(out, at + row * width, inside, sums + load(out, at + row * width, inside) if add else sums)
+
+
+@cache
+def _product_kernel(tile: int) -> Kernel:
+    def product(
+        part: int, parts: int, left: Floats, right: Floats, out: Floats, rows: int, depth: int, width: int, pooling: int
+    ) -> None:
+        lanes = lane_numbers(tile)
+        # Threads share out the nodes: the result's rows in x W, and the terms of each sum in leftᵀ right.
+        if pooling:
+            mine, terms, row_step, term_step = range(rows), even_share(part, parts, depth), 1, rows
+            base, panel = part * rows * width, rows
+        else:
+            mine, terms, row_step, term_step = even_share(part, parts, rows), range(depth), depth, 1
+            base, panel = 0, _PANEL
+        last = mine.stop - 1
+        for top in range(mine.start, mine.stop, panel):
+            for first in range(terms.start, terms.stop, _DEPTH):
+                for start in range(0, width, tile):
+                    inside = lanes < width - start
+                    for row in range(top, min(top + panel, mine.stop), _BLOCK):
+                        # A short last block repeats its last row, and does not store the copies.
+                        at0, at1, at2 = row * row_step, min(row + 1, last) * row_step, min(row + 2, last) * row_step
+                        at3, at4 = min(row + 3, last) * row_step, min(row + 4, last) * row_step
+                        at5 = min(row + 5, last) * row_step
+                        sums0 = sums1 = sums2 = sums3 = sums4 = sums5 = filled(lanes, 0.0)
+                        for term in range(first, min(first + _DEPTH, terms.stop)):
+                            values, step = load(right, term * width + start, inside), term * term_step
+                            sums0 = sums0 + left[at0 + step] * values
+                            sums1 = sums1 + left[at1 + step] * values
+                            sums2 = sums2 + left[at2 + step] * values
+                            sums3 = sums3 + left[at3 + step] * values
+                            sums4 = sums4 + left[at4 + step] * values
+                            sums5 = sums5 + left[at5 + step] * values
+                        add = first > terms.start
+                        _put(out, row, mine.stop, base + start, width, inside, sums0, add)
+                        _put(out, row + 1, mine.stop, base + start, width, inside, sums1, add)
+                        _put(out, row + 2, mine.stop, base + start, width, inside, sums2, add)
+                        _put(out, row + 3, mine.stop, base + start, width, inside, sums3, add)
+                        _put(out, row + 4, mine.stop, base + start, width, inside, sums4, add)
+                        _put(out, row + 5, mine.stop, base + start, width, inside, sums5, add)
+
+    return Kernel(product)

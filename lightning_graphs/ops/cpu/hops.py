@@ -1,0 +1,145 @@
+"""The fused hop, and the bias, activation and dropout that end it."""
+
+from functools import cache
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lightning_graphs.ops.cpu.buffers import empty, finish_words, mask_words, partial_sums, summed
+from lightning_graphs.ops.cpu.pieces import add_to, balanced_share, even_share, finished, keeps, kept_scale, tile_for
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, parts_for
+from lightning_graphs.ops.cpu.simd import count, filled, is_given, lane_numbers, load, packed, store, where
+from lightning_graphs.ops.masks import ELU, RELU, Finish, Mask
+from lightning_graphs.ops.sparse import SparseMatrix
+
+
+def hop(
+    matrix: SparseMatrix,
+    h: Tensor,
+    own: Tensor | None,
+    z: Tensor | None,
+    bias: Tensor | None,
+    entry_mask: Mask | None,
+    then: Finish,
+    transposed: bool = False,
+) -> Tensor:
+    """`plain.hop`. With `transposed`, `matrix` is the transpose of the one that `entry_mask` was drawn for."""
+    pattern = matrix.pattern
+    rows, width = pattern.shape[0], h.shape[1]
+    parts = parts_for((pattern.indices.numel() + 4 * rows) * max(width, 16))
+    out = empty(rows, width)
+    room, kept_columns, kept_values = 0, None, None
+    if entry_mask is not None:
+        room = pattern.longest_row + 32
+        kept_columns, kept_values = empty(parts, room, dtype=torch.int32), empty(parts, room)
+    _hop_kernel(tile_for(width))(
+        parts, pattern.indptr, pattern.indices, matrix.values, h, own, z, bias, out, rows, width,
+        *finish_words(then), *mask_words(entry_mask), int(transposed), kept_columns, kept_values, room,
+    )  # fmt: skip
+    return out
+
+
+@cache
+def _hop_kernel(tile: int) -> Kernel:
+    def hop_rows(
+        part: int, parts: int, indptr: Ints, indices: Ints, values: Floats, h: Floats, own: Floats, z: Floats,
+        bias: Floats, out: Floats, rows: int, width: int, activation: int, key: int, threshold: int,
+        entry_key: int, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
+    ) -> None:  # fmt: skip
+        lanes, entry_lanes = lane_numbers(tile), lane_numbers(16)
+        for row in balanced_share(part, parts, rows, indptr):
+            first, last = np.int64(indptr[row]), np.int64(indptr[row + 1])
+            columns, weights = indices, values
+            if entry_threshold:
+                # Pack the kept entries together: the sums then skip the others with no branch to mispredict.
+                end = part * room
+                for entry in range(first, last, 16):
+                    present = entry_lanes < last - entry
+                    found = load(indices, entry, present)
+                    if transposed:
+                        kept = keeps(entry_key, entry_threshold, found, row) & present
+                    else:
+                        kept = keeps(entry_key, entry_threshold, row, found) & present
+                    scaled = load(values, entry, present) * kept_scale(entry_threshold)
+                    store(kept_columns, end, entry_lanes >= 0, packed(found, kept))
+                    store(kept_values, end, entry_lanes >= 0, packed(scaled, kept))
+                    end += count(kept)
+                columns, weights, first, last = kept_columns, kept_values, part * room, end
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                sums = filled(lanes, 0.0)
+                if is_given(z):
+                    sums = load(z, row * width + start, inside)
+                    if is_given(own):
+                        sums = sums * own[row]
+                for entry in range(first, last):
+                    sums = sums + weights[entry] * load(h, columns[entry] * width + start, inside)
+                sums = finished(sums, row, start, lanes, inside, bias, activation, key, threshold)
+                store(out, row * width + start, inside, sums)
+
+    return Kernel(hop_rows)
+
+
+def finish(sums: Tensor, bias: Tensor | None, then: Finish, out: Tensor | None = None) -> Tensor:
+    """`plain.finish`."""
+    rows, width = sums.shape
+    out = empty(rows, width) if out is None else out
+    _finish_rows(parts_for(4 * rows * width), sums, bias, out, rows, width, *finish_words(then))
+    return out
+
+
+@Kernel
+def _finish_rows(
+    part: int, parts: int, sums: Floats, bias: Floats, out: Floats, rows: int, width: int,
+    activation: int, key: int, threshold: int,
+) -> None:  # fmt: skip
+    lanes = lane_numbers(16)
+    for row in even_share(part, parts, rows):
+        for start in range(0, width, 16):
+            inside = lanes < width - start
+            values = load(sums, row * width + start, inside)
+            values = finished(values, row, start, lanes, inside, bias, activation, key, threshold)
+            store(out, row * width + start, inside, values)
+
+
+def unfinish(
+    grad: Tensor, out: Tensor | None, then: Finish, own: Tensor | None, needs_bias: bool
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """Back through `finish`: the gradient of the sums, that times `own` (if given), and its column sums (if needed)."""
+    rows, width = grad.shape
+    parts = parts_for(4 * rows * width)
+    changed = empty(rows, width) if then.changes_values else None
+    z_grad = None if own is None else empty(rows, width)
+    room = (width // 16 + 2) * 16  # Whole vectors, and no cache line that two threads share.
+    columns = partial_sums(parts, room) if needs_bias else None
+    _unfinish_rows(parts, grad, out, own, changed, z_grad, columns, room, rows, width, *finish_words(then))
+    sums_grad = grad if changed is None else changed
+    return sums_grad, sums_grad if z_grad is None else z_grad, None if columns is None else summed(columns)[:width]
+
+
+@Kernel
+def _unfinish_rows(
+    part: int, parts: int, grad: Floats, out: Floats, own: Floats, sums_grad: Floats, z_grad: Floats,
+    columns: Floats, room: int, rows: int, width: int, activation: int, key: int, threshold: int,
+) -> None:  # fmt: skip
+    lanes = lane_numbers(16)
+    scale = kept_scale(threshold)
+    for row in even_share(part, parts, rows):
+        for start in range(0, width, 16):
+            inside, at = lanes < width - start, row * width + start
+            slope = filled(lanes, scale)
+            if activation == RELU:
+                slope = where(load(out, at, inside) > 0.0, scale, 0.0)
+            elif activation == ELU:
+                result = load(out, at, inside)
+                slope = where(result > 0.0, slope, result + scale)
+            if threshold and activation != RELU:  # A dropped ReLU output is zero, so its slope is already.
+                slope = where(keeps(key, threshold, row, lanes + start), slope, 0.0)
+            values = load(grad, at, inside) * slope
+            if is_given(sums_grad):
+                store(sums_grad, at, inside, values)
+            if is_given(z_grad):
+                store(z_grad, at, inside, values * own[row])
+            if is_given(columns):
+                add_to(columns, part * room + start, lanes, values)

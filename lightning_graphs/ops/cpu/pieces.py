@@ -1,0 +1,102 @@
+"""The steps that several kernels share."""
+
+from typing import Any
+
+import numpy as np
+
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, inline
+from lightning_graphs.ops.cpu.simd import is_given, load, reinterpret, store, total, where
+from lightning_graphs.ops.masks import COLUMN_STEP, ELU, LOW_BITS, MIX_FIRST, MIX_SECOND, RELU
+
+# Adding this to a float rounds it to an integer, which then stands in its low bits.
+_ROUNDER = 1.5 * 2**23
+
+
+def tile_for(width: int) -> int:
+    """How many columns a kernel holds in registers at once. Each tile size is compiled apart."""
+    return 16 if width <= 16 else 32 if width <= 32 else 64
+
+
+@inline
+def even_share(part: int, parts: int, rows: int) -> range:
+    return range(rows * part // parts, rows * (part + 1) // parts)
+
+
+@inline
+def balanced_share(part: int, parts: int, rows: int, indptr: Ints) -> range:
+    """Rows whose work, entries and all, is this part's share: one hub can outweigh thousands of rows."""
+    return range(_boundary(part, parts, rows, indptr), _boundary(part + 1, parts, rows, indptr))
+
+
+@inline
+def _boundary(part: int, parts: int, rows: int, indptr: Ints) -> int:
+    row_cost = 6
+    goal = (indptr[rows] + row_cost * rows) * part // parts
+    low, high = 0, rows
+    while low < high:
+        middle = (low + high) // 2
+        if indptr[middle] + row_cost * middle < goal:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def dot(left: Floats, left_at: int, right: Floats, right_at: int, width: int, lanes: Any, tile: int) -> Any:
+    products = load(left, left_at, lanes < width) * load(right, right_at, lanes < width)
+    for start in range(tile, width, tile):
+        inside = lanes < width - start
+        products = products + load(left, left_at + start, inside) * load(right, right_at + start, inside)
+    return total(products)
+
+
+@inline
+def add_to(partials: Floats, at: int, lanes: Any, values: Any) -> None:
+    store(partials, at, lanes >= 0, load(partials, at, lanes >= 0) + values)
+
+
+@inline
+def exp_of_negative(x: Any) -> Any:
+    """exp(x) for x ≤ 0, as 2ⁿ times a Taylor polynomial. Zero below -60, so that no denormal slows what follows."""
+    rounded = x * 1.4426950408889634 + _ROUNDER
+    whole = rounded - _ROUNDER
+    r = x - whole * 0.693359375 + whole * 2.12194440e-4
+    series = 1 + r * (1 + r * (1 / 2 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120 + r * (1 / 720))))))
+    return where(x < -60.0, 0.0, series * reinterpret((reinterpret(rounded) + 127) << 23))
+
+
+@inline
+def _mix(bits: Any) -> Any:
+    bits = bits & LOW_BITS
+    bits = ((bits ^ (bits >> 16)) * MIX_FIRST) & LOW_BITS
+    return ((bits ^ (bits >> 15)) * MIX_SECOND) & LOW_BITS
+
+
+@inline
+def keeps(key: int, threshold: int, rows: Any, columns: Any) -> Any:
+    """As `Mask.keeps`, for scalars or vectors."""
+    return _mix((_mix(rows + (key & LOW_BITS)) ^ (key >> 32)) + columns * COLUMN_STEP) >= threshold
+
+
+@inline
+def kept_scale(threshold: int) -> Any:
+    return np.float32(2.0**32 / (2**32 - threshold))
+
+
+@inline
+def finished(
+    sums: Any, row: int, start: int, lanes: Any, inside: Any, bias: Floats, activation: int, key: int, threshold: int
+) -> Any:
+    """Bias, activation and dropout, on the tile of a row that begins at column `start`."""
+    if is_given(bias):
+        sums = sums + load(bias, start, inside)
+    if activation == RELU:
+        sums = where(sums < 0.0, 0.0, sums)
+    elif activation == ELU:
+        # Near zero, exp(x) - 1 loses the digits that row-normalised features live in.
+        series = sums * (1 + sums * (1 / 2 + sums * (1 / 6 + sums * (1 / 24))))
+        sums = where(sums > 0.0, sums, where(sums > -0.06, series, exp_of_negative(sums) - 1))
+    if threshold:
+        sums = where(keeps(key, threshold, row, lanes + start), sums * kept_scale(threshold), 0.0)
+    return sums

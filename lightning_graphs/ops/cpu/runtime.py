@@ -1,0 +1,110 @@
+"""Compiles kernels, caches them on disk, and runs them on as many threads as torch uses."""
+
+import hashlib
+import inspect
+from collections.abc import Callable
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+from torch import Tensor
+
+# A kernel's tensors arrive as bare pointers, named by these annotations.
+Floats: Any = types.CPointer(types.float32)
+Ints: Any = types.CPointer(types.int32)
+
+_MAX_ARGUMENTS = 22
+# Under this many multiply-adds, waking other threads takes longer than the work.
+_PARALLEL_WORK = 50_000
+
+# torch's own threads are OpenMP's; a second pool would compete with them for the cores.
+numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
+
+# Numba checks only a kernel's own file for changes, so the cache is also keyed on the files that kernels draw on.
+_FOLDER = Path(__file__).parent
+_SOURCES = [*sorted(_FOLDER.glob("*.py")), _FOLDER.parent / "masks.py", _FOLDER.parent / "plain.py"]
+_SOURCE_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:12]
+
+# For the pieces that kernels are made of.
+inline: Any = numba.njit(
+    forceinline=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False
+)
+
+
+def _cached(compile_with: Callable[..., Any], function: Any) -> Any:
+    function.__qualname__ += f"_{_SOURCE_DIGEST}"
+    try:
+        return compile_with(cache=True)(function)
+    except RuntimeError:  # Neither the package nor the user's cache folder can be written.
+        return compile_with(cache=False)(function)
+
+
+class Kernel:
+    """Wraps `function(part, parts, ...)`, which does one of `parts` shares of a job. It compiles on first use."""
+
+    def __init__(self, function: Callable[..., None]) -> None:
+        self._function = function
+
+    @cached_property
+    def _compiled(self) -> Any:
+        annotations = (parameter.annotation for parameter in inspect.signature(self._function).parameters.values())
+        signature = types.void(*(types.int64 if kind is int else kind for kind in annotations))
+        return _cached(lambda cache: numba.cfunc(signature, cache=cache, error_model="numpy"), self._function)
+
+    def __call__(self, parts: int, *arguments: Tensor | int | None) -> None:
+        words = [value if type(value) is int else 0 if value is None else value.data_ptr() for value in arguments]  # type: ignore[union-attr]
+        words += [0] * (_MAX_ARGUMENTS - len(words))
+        _launcher(parts > 1)(self._compiled.address, parts, np.array(words, dtype=np.int64))
+
+
+def parts_for(work: int) -> int:
+    """How many threads share a job of `work` multiply-adds."""
+    return 1 if work < _PARALLEL_WORK else min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
+
+
+@intrinsic
+def _call_kernel(_typing: Any, address: Any, part: Any, parts: Any, words: Any) -> Any:
+    # One launcher serves all kernels, because compiling a parallel loop takes a second each time. Every argument is
+    # one machine word, and in C's calling conventions a function ignores those past its own.
+    def lower(context: Any, builder: Any, _: Any, args: Any) -> None:
+        data = context.make_array(words)(context, builder, args[3]).data
+        word = ir.IntType(64)
+        arguments = [*args[1:3], *(builder.load(builder.gep(data, [word(index)])) for index in range(_MAX_ARGUMENTS))]
+        signature = ir.FunctionType(ir.VoidType(), [word] * len(arguments))
+        builder.call(builder.inttoptr(args[0], signature.as_pointer()), arguments)
+
+    return types.void(types.int64, types.int64, types.int64, words), lower
+
+
+def _launch_one(address: int, parts: int, words: np.ndarray) -> None:
+    _call_kernel(address, 0, parts, words)
+
+
+def _launch_many(address: int, parts: int, words: np.ndarray) -> None:
+    for part in numba.prange(parts):
+        _call_kernel(address, part, parts, words)
+
+
+@cache
+def _launcher(parallel: bool) -> Callable[[int, int, np.ndarray], None]:
+    if not parallel:
+        return _cached(lambda cache: numba.njit(cache=cache), _launch_one)
+    threads = torch.get_num_threads()
+    numba.get_num_threads()  # Starts Numba's pool, which overwrites the thread count that OpenMP shares with torch.
+    torch.set_num_threads(threads)
+    launch = _cached(lambda cache: numba.njit(cache=cache, parallel=True), _launch_many)
+    team = 0
+
+    def launch_on_team(address: int, parts: int, words: np.ndarray) -> None:
+        nonlocal team
+        if team != parts:
+            numba.set_num_threads(team := parts)
+        launch(address, parts, words)
+
+    return launch_on_team

@@ -1,0 +1,267 @@
+"""Autograd for the primitives, written once over a device's kernels.
+
+A device is a module with the functions of `ops.cpu`. They take contiguous float32 tensors whose shapes were checked.
+"""
+
+import importlib
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from lightning_graphs.ops.masks import UNFINISHED, Finish, Mask
+from lightning_graphs.ops.sparse import Pattern, SparseMatrix
+
+_KERNEL_MODULES = {"cpu": "lightning_graphs.ops.cpu"}
+
+
+@cache
+def kernels_for(device_type: str) -> ModuleType | None:
+    name = _KERNEL_MODULES.get(device_type)
+    return importlib.import_module(name) if name else None
+
+
+def serves(first: Tensor, *others: Tensor | None) -> bool:
+    """Whether these tensors can go to kernels. Under autocast, half-precision ones are widened on the way."""
+    device = first.device
+    for tensor in (first, *others):
+        if tensor is None:
+            continue
+        if tensor.device != device:
+            return False
+        if tensor.dtype != torch.float32 and not (tensor.dtype.itemsize == 2 and torch.is_autocast_enabled(device.type)):
+            return False
+    return first.numel() > 0 and kernels_for(device.type) is not None
+
+
+def _kernels(tensor: Tensor) -> Any:
+    return kernels_for(tensor.device.type)
+
+
+def _ready(tensor: Tensor | None) -> Any:
+    if tensor is None or (tensor.dtype == torch.float32 and tensor.is_contiguous()):
+        return tensor
+    return tensor.float().contiguous()
+
+
+def _run(function: Any, *arguments: Any) -> Any:
+    """Outside training, skip autograd's bookkeeping: on a small graph it costs as much as the kernel."""
+    return function.apply(*arguments) if torch.is_grad_enabled() else function.forward(None, *arguments)
+
+
+def _kept_output(out: Tensor, then: Finish) -> Tensor | None:
+    """An activation's slope is read off the output; a mask alone needs nothing kept."""
+    return None if then.activation == "identity" else out
+
+
+def _unfinish(
+    grad: Tensor, out: Tensor | None, then: Finish, own: Tensor | None, needs_bias: bool
+) -> tuple[Tensor, Tensor, Tensor | None]:
+    """The gradients of the sums, of a residual weighted by `own`, and of the bias."""
+    grad = _ready(grad)
+    if own is None and not needs_bias and not then.changes_values:
+        return grad, grad, None
+    return _kernels(grad).unfinish(grad, out, then, own, needs_bias)
+
+
+class _Finish(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
+        out = _kernels(sums).finish(sums, bias, then)
+        if ctx is not None:
+            ctx.then = then
+            ctx.save_for_backward(_kept_output(out, then))
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        grad, _, bias_grad = _unfinish(grad, *ctx.saved_tensors, ctx.then, None, ctx.needs_input_grad[1])
+        return grad, bias_grad, None
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
+        out = _kernels(x).linear(x, weight, bias, then)
+        if ctx is not None:
+            ctx.then = then
+            ctx.save_for_backward(x, weight, _kept_output(out, then))
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        x, weight, out = ctx.saved_tensors
+        needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
+        grad, _, bias_grad = _unfinish(grad, out, ctx.then, None, needs_bias)
+        kernels = _kernels(grad)
+        x_grad = kernels.linear(grad, weight.T.contiguous(), None, UNFINISHED) if needs_x else None
+        return x_grad, kernels.pool(x, grad) if needs_weight else None, bias_grad, None
+
+
+class _Pool(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Tensor:
+        if ctx is not None:
+            ctx.save_for_backward(left, right)
+        return _kernels(left).pool(left, right)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        left, right = ctx.saved_tensors
+        kernels = _kernels(left)
+        left_grad = kernels.linear(right, _ready(grad.T), None, UNFINISHED) if ctx.needs_input_grad[0] else None
+        return left_grad, kernels.linear(left, _ready(grad), None, UNFINISHED) if ctx.needs_input_grad[1] else None
+
+
+class _Hop(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        h: Tensor,
+        z: Tensor | None,
+        bias: Tensor | None,
+        matrix: SparseMatrix,
+        own: Tensor | None,
+        entry_mask: Mask | None,
+        then: Finish,
+    ) -> Tensor:
+        out = _kernels(h).hop(matrix, h, own, z, bias, entry_mask, then)
+        if ctx is not None:
+            ctx.settings = matrix, own, entry_mask, then
+            ctx.save_for_backward(_kept_output(out, then))
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        matrix, own, entry_mask, then = ctx.settings
+        needs_h, needs_z, needs_bias = ctx.needs_input_grad[:3]
+        grad, z_grad, bias_grad = _unfinish(grad, *ctx.saved_tensors, then, own if needs_z else None, needs_bias)
+        h_grad = None
+        if needs_h:
+            h_grad = _kernels(grad).hop(matrix.transposed, grad, None, None, None, entry_mask, UNFINISHED, True)
+        return h_grad, z_grad if needs_z else None, bias_grad, None, None, None, None
+
+
+class _Attend(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        h: Tensor,
+        z: Tensor,
+        attention: Tensor,
+        bias: Tensor | None,
+        pattern: Pattern,
+        entry_mask: Mask | None,
+        then: Finish,
+    ) -> Tensor:
+        out, kept = _kernels(h).attend(pattern, h, z, attention, bias, entry_mask, then)
+        if ctx is not None:
+            ctx.settings = pattern, then
+            ctx.save_for_backward(h, z, attention, _kept_output(out, then), *kept)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        h, z, attention, out, *kept = ctx.saved_tensors
+        pattern, then = ctx.settings
+        grad, _, bias_grad = _unfinish(grad, out, then, None, ctx.needs_input_grad[3])
+        return *_kernels(grad).attend_backward(pattern, h, z, attention, kept, grad), bias_grad, None, None, None
+
+
+class _Assign(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, propensities: Tensor) -> tuple[Tensor, Tensor]:
+        assignment, entropy = _kernels(propensities).assign(propensities)
+        if ctx is not None:
+            ctx.save_for_backward(propensities, assignment)
+        return assignment, entropy
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor, entropy_grad: Tensor) -> Any:
+        return _kernels(grad).assign_backward(*ctx.saved_tensors, _ready(grad), entropy_grad)
+
+
+class _UnitRows(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, h: Tensor, centre: Tensor | None) -> Tensor:
+        out, inverse_lengths = _kernels(h).unit_rows(h, centre)
+        if ctx is not None:
+            ctx.save_for_backward(out, inverse_lengths)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        h_grad = _kernels(grad).unit_rows_backward(*ctx.saved_tensors, _ready(grad))
+        return h_grad, -_unfinish(h_grad, None, UNFINISHED, None, True)[2] if ctx.needs_input_grad[1] else None  # type: ignore[operator]
+
+
+class _Project(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, membership: Tensor, clusters: Tensor, top_k: int) -> Tensor:
+        out, chosen = _kernels(clusters).project(membership, clusters, top_k)
+        if ctx is not None:
+            ctx.save_for_backward(membership, clusters, chosen)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        return *_kernels(grad).project_backward(*ctx.saved_tensors, _ready(grad)), None
+
+
+def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
+    return _run(_Finish, _ready(sums), _ready(bias), then)
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
+    if torch.is_autocast_enabled(x.device.type):
+        return finish(x @ weight, bias, then)
+    return _run(_Linear, _ready(x), _ready(weight), _ready(bias), then)
+
+
+def pool(left: Tensor, right: Tensor) -> Tensor:
+    if torch.is_autocast_enabled(left.device.type):
+        return (left.T @ right).float()
+    return _run(_Pool, _ready(left), _ready(right))
+
+
+def hop(
+    matrix: SparseMatrix,
+    h: Tensor,
+    own: Tensor | None,
+    z: Tensor | None,
+    bias: Tensor | None,
+    entry_mask: Mask | None,
+    then: Finish,
+) -> Tensor:
+    if matrix.dtype != torch.float32:
+        matrix = SparseMatrix(matrix.pattern, matrix.values.float())
+    return _run(_Hop, _ready(h), _ready(z), _ready(bias), matrix, _ready(own), entry_mask, then)
+
+
+def attend(
+    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, bias: Tensor | None, entry_mask: Mask | None, then: Finish
+) -> Tensor:
+    return _run(_Attend, _ready(h), _ready(z), _ready(attention), _ready(bias), pattern, entry_mask, then)
+
+
+def assign(propensities: Tensor) -> tuple[Tensor, Tensor]:
+    return _run(_Assign, _ready(propensities))
+
+
+def unit_rows(h: Tensor, centre: Tensor | None) -> Tensor:
+    return _run(_UnitRows, _ready(h), _ready(centre))
+
+
+def project(membership: Tensor, clusters: Tensor, top_k: int) -> Tensor:
+    return _run(_Project, _ready(membership), _ready(clusters), top_k)

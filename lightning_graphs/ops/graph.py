@@ -1,0 +1,255 @@
+"""Graphs as models see them: the matrix of each hop, built once and kept."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from lightning_graphs.errors import UserError
+from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
+
+# symmetric    D^-1/2 (A + I) D^-1/2, with D the degrees of A + I
+# row          D^-1 (A + I)
+# mean         D^-1 A
+# neighbours   D^-1/2 A D^-1/2, with no self-loops at all
+# sum          A
+Normalization = Literal["symmetric", "row", "mean", "neighbours", "sum"]
+
+# A coarse graph links every pair of clusters. What needs a set of neighbours gets each cluster's strongest links.
+COARSE_NEIGHBOURS = 8
+
+
+class Hop(NamedTuple):
+    """A normalised adjacency, as its off-diagonal and diagonal parts. Rows are targets and columns are sources."""
+
+    neighbours: Matrix
+    own: Tensor
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.neighbours.shape
+
+
+class Degrees(NamedTuple):
+    """Weights at each node of the whole graph; `incoming` and `outgoing` leave self-loops out."""
+
+    incoming: Tensor
+    outgoing: Tensor
+    loops: Tensor
+
+    def factors(self, kind: Normalization) -> tuple[Tensor, Tensor, Tensor]:
+        """The factor of each row, the factor of each column, and the diagonal before either."""
+        ones = torch.ones_like(self.loops)
+        if kind == "sum":
+            return ones, ones, self.loops
+        if kind == "mean":
+            return _power(self.incoming + self.loops, -1), ones, self.loops
+        if kind == "neighbours":
+            factor = _power(self.outgoing, -0.5)
+            return factor, factor, torch.zeros_like(ones)
+        # As in PyTorch Geometric, a node that has a self-loop keeps its weight and gets no second one.
+        diagonal = torch.where(self.loops == 0, ones, self.loops)
+        if kind == "row":
+            return _power(self.incoming + diagonal, -1), ones, diagonal
+        factor = _power(self.incoming + diagonal, -0.5)
+        return factor, factor, diagonal
+
+
+def _power(degrees: Tensor, exponent: float) -> Tensor:
+    positive = degrees > 0
+    return torch.where(positive, degrees, 1).pow(exponent) * positive
+
+
+@dataclass(eq=False)
+class Graph:
+    """A sparse graph, or the part of one that some target nodes can see (see `around`)."""
+
+    edges: SparseMatrix  # off-diagonal; entry (u, v) carries v's message to u
+    degrees: Degrees
+    weighted: bool = False
+    # The first reach[k] nodes are within k hops of a target. Empty when every node is a target.
+    reach: tuple[int, ...] = ()
+    _kept: dict[Any, Any] = field(default_factory=dict, repr=False)
+
+    @staticmethod
+    def from_edge_index(
+        edge_index: Tensor, num_nodes: int, edge_weight: Tensor | None = None, dtype: torch.dtype = torch.float32
+    ) -> "Graph":
+        if edge_index.dim() != 2 or edge_index.shape[0] != 2 or edge_index.is_floating_point():
+            raise UserError(f"edge_index must be integers of shape [2, edges], not {list(edge_index.shape)}.")
+        if edge_index.numel() and not 0 <= int(edge_index.min()) <= int(edge_index.max()) < num_nodes:
+            raise UserError(f"edge_index names a node outside 0 to {num_nodes - 1}, the rows of x.")
+        source, target = edge_index.long()
+        weights = torch.ones_like(source, dtype=dtype) if edge_weight is None else edge_weight.to(dtype)
+        loop = source == target
+        zeros = weights.new_zeros(num_nodes)
+        loops = zeros.index_add(0, target[loop], weights[loop])
+        source, target, weights = source[~loop], target[~loop], weights[~loop]
+        pattern, order = Pattern.from_entries(target, source, (num_nodes, num_nodes))
+        degrees = Degrees(zeros.index_add(0, target, weights), zeros.index_add(0, source, weights), loops)
+        return Graph(SparseMatrix(pattern, weights[order]), degrees, weighted=edge_weight is not None)
+
+    @property
+    def num_nodes(self) -> int:
+        return self.edges.shape[0]
+
+    @property
+    def sparse(self) -> "Graph":
+        return self
+
+    def around(self, targets: Tensor, hops: int) -> tuple["Graph", Tensor]:
+        """The nodes within `hops` of `targets`, nearest first, as a graph; and their indices in this one.
+
+        Each hop of a model then computes only the leading rows that later hops read. The whole graph's degrees
+        are kept, so the targets' results are exact.
+        """
+        pattern = self.edges.pattern
+        seen = torch.zeros(self.num_nodes, dtype=torch.bool, device=targets.device)
+        rings = [targets]
+        for _ in range(hops):
+            seen[rings[-1]] = True
+            found = torch.zeros_like(seen)
+            found[pattern.indices[pattern.entries_of(rings[-1])[1]]] = True
+            rings.append((found & ~seen).nonzero().squeeze(1))
+        nodes = torch.cat(rings)
+        reach = tuple(torch.tensor([len(ring) for ring in rings]).cumsum(0).tolist())
+        position = torch.empty(self.num_nodes, dtype=torch.int32, device=targets.device)
+        position[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=targets.device)
+        inner = self.edges[nodes[: len(nodes) - len(rings[-1])]]
+        indptr = torch.cat([inner.pattern.indptr, inner.pattern.indptr[-1:].expand(len(rings[-1]))])
+        edges = SparseMatrix(Pattern(indptr, position[inner.pattern.indices], (len(nodes), len(nodes))), inner.values)
+        return Graph(edges, Degrees(*(part[nodes] for part in self.degrees)), self.weighted, reach), nodes
+
+    def matrices(self, kind: Normalization, depth: int = 1) -> list[SparseMatrix]:
+        """The normalised adjacency for each of a model's `depth` hops, in the order that it takes them."""
+        return [
+            self._keep(("matrix", kind, shape), lambda shape=shape: self._matrix(kind).corner(*shape))  # type: ignore[misc]
+            for shape in self._shapes(depth)
+        ]
+
+    def hops(self, kind: Normalization, depth: int = 1) -> list[Hop]:
+        """As `matrices`, with the diagonal apart."""
+        neighbours, own = self._hop(kind)
+        return [
+            self._keep(("hop", kind, shape), lambda shape=shape: Hop(neighbours.corner(*shape), own[: shape[0]]))  # type: ignore[misc]
+            for shape in self._shapes(depth)
+        ]
+
+    def patterns(self, depth: int = 1) -> list[Pattern]:
+        """Each hop's edges, with no weights and no self-loops."""
+        return [hop.neighbours.pattern for hop in self.hops("sum", depth)]  # type: ignore[union-attr]
+
+    def edge_list(self) -> tuple[Tensor, Tensor | None]:
+        """`edge_index` and `edge_weight`, for modules that take those."""
+        matrix = self._matrix("sum")
+        edge_index = self._keep("list", lambda: torch.stack([matrix.pattern.indices, matrix.pattern.rows()]).long())
+        return edge_index, matrix.values if self.weighted else None
+
+    def squared_norm(self) -> Tensor:
+        """‖A‖²; parallel edges add up to one entry."""
+
+        def compute() -> Tensor:
+            matrix = self._matrix("sum")
+            cells = (matrix.pattern.rows().long() * self.num_nodes + matrix.pattern.indices).unique(return_inverse=True)
+            return matrix.values.new_zeros(len(cells[0])).index_add(0, cells[1], matrix.values).square().sum()
+
+        return self._keep("norm", compute)
+
+    def to(self, device: torch.device, dtype: torch.dtype) -> "Graph":
+        degrees = Degrees(*(part.to(device, dtype) for part in self.degrees))
+        return Graph(self.edges.to(device, dtype), degrees, self.weighted, self.reach)
+
+    def _shapes(self, depth: int) -> list[tuple[int, int]]:
+        if not self.reach:
+            return [self.edges.shape] * depth
+        if depth != len(self.reach) - 1:
+            raise ValueError(f"This graph was cut for {len(self.reach) - 1} hops, not {depth}.")
+        return list(pairwise(self.reach))[::-1]
+
+    def _hop(self, kind: Normalization) -> tuple[SparseMatrix, Tensor]:
+        def compute() -> tuple[SparseMatrix, Tensor]:
+            row, column, diagonal = self.degrees.factors(kind)
+            pattern = self.edges.pattern
+            values = self.edges.values
+            if kind != "sum":
+                values = values * row[pattern.rows()] * column[pattern.indices]
+            return SparseMatrix(pattern, values), diagonal * row * column
+
+        return self._keep(("hop", kind), compute)
+
+    def _matrix(self, kind: Normalization) -> SparseMatrix:
+        def compute() -> SparseMatrix:
+            neighbours, own = self._hop(kind)
+            looped = own.nonzero().squeeze(1).int()
+            if not len(looped):
+                return neighbours
+            rows, columns = torch.cat([looped, neighbours.pattern.rows()]), torch.cat([looped, neighbours.pattern.indices])
+            pattern, order = Pattern.from_entries(rows, columns, neighbours.shape)
+            return SparseMatrix(pattern, torch.cat([own[looped], neighbours.values])[order])
+
+        return self._keep(("matrix", kind), compute)
+
+    def _keep(self, key: Any, compute: Callable[[], Any]) -> Any:
+        if key not in self._kept:
+            # What is first built during validation must be usable in training.
+            with torch.inference_mode(False):
+                self._kept[key] = compute()
+        return self._kept[key]
+
+
+@dataclass(eq=False)
+class DenseGraph:
+    """A coarse graph, whose weights are learned. It serves models as a `Graph` does, and passes gradients on."""
+
+    adjacency: Tensor
+
+    @property
+    def num_nodes(self) -> int:
+        return self.adjacency.shape[0]
+
+    def matrices(self, kind: Normalization, depth: int = 1) -> list[Tensor]:
+        matrix = self.adjacency
+        if kind in ("symmetric", "row"):
+            # A cluster's inner weight is on the diagonal already, and equation 4 adds the identity to it.
+            matrix = matrix + torch.eye(self.num_nodes, dtype=matrix.dtype, device=matrix.device)
+            degrees = matrix.sum(1, keepdim=True)
+            matrix = matrix / degrees if kind == "row" else matrix * (degrees * degrees.T).rsqrt()
+        elif kind == "mean":
+            matrix = matrix / (matrix.sum(1, keepdim=True) + 1e-12)
+        elif kind == "neighbours":
+            matrix = _off_diagonal(matrix)
+            factor = (matrix.sum(0, keepdim=True) + 1e-12).rsqrt()
+            matrix = factor.T * matrix * factor
+        return [matrix] * depth
+
+    def hops(self, kind: Normalization, depth: int = 1) -> list[Hop]:
+        (matrix,) = self.matrices(kind)
+        return [Hop(_off_diagonal(matrix), matrix.diagonal())] * depth
+
+    def patterns(self, depth: int = 1) -> list[Pattern]:
+        return self.sparse.patterns(depth)
+
+    def squared_norm(self) -> Tensor:
+        return self.adjacency.square().sum()
+
+    @cached_property
+    def sparse(self) -> Graph:
+        """Each cluster's strongest links to others, unweighted."""
+        links = self.adjacency.detach().clone().fill_diagonal_(-1)
+        count = min(COARSE_NEIGHBOURS, self.num_nodes - 1)
+        sources = links.topk(count).indices.flatten().int()
+        indptr = torch.arange(self.num_nodes + 1, dtype=torch.int32, device=links.device) * count
+        edges = SparseMatrix(Pattern(indptr, sources, (self.num_nodes, self.num_nodes)), links.new_ones(len(sources)))
+        zeros = links.new_zeros(self.num_nodes)
+        return Graph(edges, Degrees(zeros + count, zeros.index_add(0, sources, edges.values), zeros))
+
+
+def _off_diagonal(matrix: Tensor) -> Tensor:
+    return matrix - torch.diag(matrix.diagonal())
+
+
+AnyGraph = Graph | DenseGraph
