@@ -1,0 +1,1 @@
+"""Whole jobs made of runs: seeds, comparisons, studies and the papers' tables."""

@@ -1,0 +1,38 @@
+"""The whole of `fit`, for the command and for Python."""
+
+import sys
+from pathlib import Path
+
+from lightning_graphs.config import load_config
+from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.data.load import load_data
+from lightning_graphs.experiments import records, seeds
+from lightning_graphs.experiments.results import FitResult
+from lightning_graphs.tracking.store import Store
+
+
+def train(
+    graph: object | None = None,
+    config: str | Path | None = None,
+    overrides: Overrides = (),
+    *,
+    resume: str | None = None,
+) -> FitResult:
+    """Train, test the best weights and log to MLflow, as the `fit` command does.
+
+    Args:
+        graph: a PyTorch Geometric `Data`, or another graph in memory. None reads the data that the config names.
+        config: a file, or a shipped config's name.
+        overrides: `{"model.hidden": 32}`, or `["model.hidden=32"]`.
+        resume: the id of a stopped run to continue, with the settings that it stored.
+    """
+    settings = load_config(config, overrides)
+    if resume is not None:
+        given = flatten(nest_overrides(overrides))
+        if config is not None:
+            given |= {key: value for key, value in flatten(settings.to_dict()).items() if value is not None}
+        return seeds.resume(resume, Store(settings.tracking.uri, create=False), given, graph)
+    data = load_data(settings.data, graph)
+    for note in data.notes:
+        print(note, file=sys.stderr)
+    return seeds.fit_seeds(settings, data, tags={} if graph is None else {records.IN_MEMORY_TAG: "true"})

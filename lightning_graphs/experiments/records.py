@@ -1,0 +1,93 @@
+"""What a run stores in MLflow besides its curves, and how it is read back."""
+
+import dataclasses
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import yaml
+
+from lightning_graphs.config import Config, load_config
+from lightning_graphs.config.loading import flatten
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import UserError
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.training.metrics import LevelStats
+from lightning_graphs.training.run import RunResult
+
+CONFIG_ARTIFACT = "config.yaml"
+RESULT_ARTIFACT = "result.json"
+FINGERPRINT_TAG = "data.fingerprint"
+SEED_TAG = "seed"
+IN_MEMORY_TAG = "lightning_graphs.data_from_python"
+# Where a run happens may change when it resumes, and MLflow refuses to change a parameter.
+PLACEMENT_KEYS = ("data.root", "tracking.uri", "tracking.save_seconds") + tuple(
+    f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
+)
+
+
+def storable(config: Config) -> Config:
+    """`config` as it is stored: valid from any folder, and without the store's address, which may hold a password."""
+    tracking = dataclasses.replace(config.tracking, uri=None)
+    return dataclasses.replace(config, data=config.data.with_absolute_paths(), tracking=tracking)
+
+
+def config_text(config: Config) -> str:
+    """The settings that are set, as a file that `fit --config` takes."""
+    return yaml.safe_dump(_given(storable(config).to_dict(), Config().to_dict()), sort_keys=False, allow_unicode=True)
+
+
+def _given(values: Mapping[str, Any], defaults: Mapping[str, Any]) -> dict[str, Any]:
+    given = {}
+    for key, value in values.items():
+        if key in defaults and value == defaults[key] and value in (None, {}, []):
+            continue
+        given[key] = _given(value, defaults.get(key) or {}) if isinstance(value, Mapping) else value
+        if isinstance(value, str):
+            given[key] = value.replace("${", "\\${")
+    return {key: value for key, value in given.items() if value != {}}
+
+
+def run_name(config: Config, data: NodeData) -> str:
+    model = "-".join(name.rpartition(".")[2] for name in (config.model.name, config.model.module) if name)
+    return config.tracking.run_name or f"{model} on {data.name}"
+
+
+def record_start(run: TrackedRun, config: Config, data: NodeData) -> None:
+    run.write_text(CONFIG_ARTIFACT, config_text(config))
+    values = storable(config).to_dict()
+    # MLflow allows few characters in a parameter's name, so a mapping of the user's own names is one value.
+    for section, key in (("data", "columns"), ("data", "args"), ("model", "args")):
+        values[section][key] = json.dumps(values[section][key], ensure_ascii=False) if values[section][key] else None
+    values["callbacks"] = json.dumps(values["callbacks"]) if values["callbacks"] else None
+    params = {key: value for key, value in flatten(values).items() if value not in (None, []) and key not in PLACEMENT_KEYS}
+    sizes = {"data.size": f"{data.num_nodes} nodes, {data.edge_index.shape[1]} edges, {data.num_features} features"}
+    run.log(params=params, tags={FINGERPRINT_TAG: data.fingerprint, **sizes})
+
+
+def stored_config(run: TrackedRun) -> Config:
+    if FINGERPRINT_TAG not in run.tags:
+        raise UserError(f"The run {run.id} stopped before it had stored its settings. Start it again.")
+    with run.reading(CONFIG_ARTIFACT) as path:
+        return load_config(path)
+
+
+def record_result(run: TrackedRun, result: RunResult) -> None:
+    run.write_text(RESULT_ARTIFACT, json.dumps(result.to_dict(), indent=2))
+    counts = {"epochs": result.epochs, "fit_seconds": result.fit_seconds, "parameters": result.parameters}
+    counts |= {} if result.best_epoch is None else {"best_epoch": result.best_epoch}
+    run.log_scores(final_scores(result.metrics) | hierarchy_scores(result.hierarchy) | counts)
+
+
+def stored_result(run: TrackedRun) -> RunResult:
+    return RunResult.from_dict(json.loads(run.read_text(RESULT_ARTIFACT)))
+
+
+def final_scores(metrics: Mapping[str, float]) -> dict[str, float]:
+    """Under their names in MLflow, where `val_accuracy` is the curve and `best_val_accuracy` the kept weights' score."""
+    return {f"best_{name}" if name.startswith("val_") else name: value for name, value in metrics.items()}
+
+
+def hierarchy_scores(hierarchy: list[LevelStats]) -> dict[str, float]:
+    levels = enumerate(hierarchy, start=2)
+    return {f"level{number}_{key}": value for number, level in levels for key, value in vars(level).items()}

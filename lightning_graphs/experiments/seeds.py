@@ -1,0 +1,104 @@
+"""A config's `runs`: one MLflow run, or a parent with a child for each seed."""
+
+import dataclasses
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from lightning_graphs.config import Config, override
+from lightning_graphs.config.loading import flatten
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import Interrupted, UserError
+from lightning_graphs.experiments import records
+from lightning_graphs.experiments.results import FitResult
+from lightning_graphs.experiments.single import complete_run
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.tracking.store import Store
+from lightning_graphs.training.run import RunResult, Training
+
+
+def fit_seeds(
+    config: Config,
+    data: NodeData,
+    store: Store | None = None,
+    run: TrackedRun | None = None,
+    parent: TrackedRun | None = None,
+    tags: Mapping[str, Any] | None = None,
+) -> FitResult:
+    """Train `config.runs` seeds. Given an earlier `run` of the same config, do only what it has left to do.
+
+    A new run is made under `parent`, with `tags`.
+    """
+    first = Training(dataclasses.replace(config, runs=1), data)
+    if first.idle_settings:
+        print(f"Not used with these settings: {', '.join(first.idle_settings)}.", file=sys.stderr)
+    store = store or Store(config.tracking.uri)
+    config = dataclasses.replace(first.config, runs=config.runs)
+    name = records.run_name(config, data)
+    kind = "model" if config.runs == 1 else "seeds"
+    run = run or store.start_run(config.tracking.experiment, name, kind, parent, tags)
+    if run.status == "FINISHED":
+        return stored_fit(store, run)
+    with _resume_hint(run), run.active():
+        if config.runs == 1:
+            return FitResult(run.id, name, [complete_run(first, run)])
+        if records.FINGERPRINT_TAG not in run.tags:
+            records.record_start(run, config, data)
+        earlier = {int(child.tags[records.SEED_TAG]): child for child in store.children(run)}
+        seeds = range(config.seed, config.seed + config.runs)
+        result = FitResult(run.id, name, [_child(config, seed, data, store, run, earlier.get(seed)) for seed in seeds])
+        deviations = {f"{key}_std": value for key, value in records.final_scores(result.std).items()}
+        run.log_scores(records.final_scores(result.metrics) | deviations | records.hierarchy_scores(result.hierarchy))
+        return result
+
+
+def _child(
+    config: Config, seed: int, data: NodeData, store: Store, parent: TrackedRun, run: TrackedRun | None
+) -> RunResult:
+    if run is not None and run.status == "FINISHED":
+        return records.stored_result(run)
+    training = Training(dataclasses.replace(config, seed=seed, runs=1), data)
+    run = run or store.start_run(config.tracking.experiment, f"seed {seed}", "model", parent, {records.SEED_TAG: seed})
+    with run.active():
+        return complete_run(training, run)
+
+
+def stored_fit(store: Store, run: TrackedRun) -> FitResult:
+    """The result of a finished run of `fit_seeds`."""
+    results = [records.stored_result(child) for child in ([run] if run.kind == "model" else store.children(run))]
+    return FitResult(run.id, run.tags["mlflow.runName"], sorted(results, key=lambda result: result.seed))
+
+
+def resume(run_id: str, store: Store, changes: Mapping[str, Any], graph: object | None = None) -> FitResult:
+    """Continue a run with its stored settings. `changes` may only say where it runs, or repeat those settings."""
+    run = store.run(run_id)
+    if run.kind not in ("model", "seeds"):
+        raise UserError(f"The run {run.id} is a {run.kind}, not a fit. Repeat the command that started it.")
+    stored = records.stored_config(run)
+    config = override(stored, changes)
+    before, after = (flatten(records.storable(each).to_dict()) for each in (stored, config))
+    if changed := [key for key in after if after[key] != before.get(key) and key not in records.PLACEMENT_KEYS]:
+        raise UserError(
+            f"A resumed run keeps its settings, but these differ: {', '.join(changed)}. Leave them out, or start a "
+            "new run."
+        )
+    if run.status == "FINISHED":
+        return stored_fit(store, run)
+    if graph is None and records.IN_MEMORY_TAG in run.tags:
+        raise UserError(f"The run {run.id} trained on a graph from Python. Resume it there: train(graph, resume=...).")
+    data = load_data(config.data, graph)
+    if data.fingerprint != run.tags[records.FINGERPRINT_TAG]:
+        raise UserError(f"The data has changed since the run {run.id} started. Restore it, or start a new run.")
+    return fit_seeds(config, data, store, run)
+
+
+@contextmanager
+def _resume_hint(run: TrackedRun) -> Iterator[None]:
+    print(f"MLflow run {run.id}", file=sys.stderr)
+    try:
+        yield
+    except (Interrupted, KeyboardInterrupt) as stop:
+        stop.add_note(f"To continue: lightning-graphs fit --resume {run.id}")
+        raise

@@ -1,0 +1,29 @@
+"""Train a model, test its best weights, and log the run to MLflow."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from lightning_graphs.cli import Reply, command_parser, run_command
+from lightning_graphs.config import load_config
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = command_parser("fit", __doc__)
+    parser.add_argument("--config", help="a YAML file, or a shipped config's name such as gtcn or paper/grahies_gcn")
+    parser.add_argument("--resume", metavar="RUN_ID", help="continue a stopped run; `latest` is the newest")
+    return run_command(parser, _fit, argv)
+
+
+def _fit(arguments: argparse.Namespace) -> Reply:
+    config = load_config(arguments.config, arguments.overrides)  # Before the slow imports, so a typo is quick to hear.
+
+    from lightning_graphs.experiments.job import train
+    from lightning_graphs.tracking.store import browse_hint
+
+    result = train(None, arguments.config, arguments.overrides, resume=arguments.resume)
+    return Reply(f"{result.summary()}\nMLflow run {result.run_id}\n{browse_hint(config.tracking.uri)}", result.to_dict())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,107 @@
+"""A store on this machine: one SQLite file, with its artifacts in a folder beside it."""
+
+import logging
+import os
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy
+from alembic.script import ScriptDirectory
+from filelock import FileLock
+from mlflow.store.db import utils as schema
+
+from lightning_graphs.errors import UserError
+
+# Marks the experiments whose artifacts are wherever the database is.
+PORTABLE_TAG = "lightning_graphs.artifacts_beside_database"
+
+
+def sqlite_uri(database: Path) -> str:
+    return sqlalchemy.URL.create("sqlite", database=str(database)).render_as_string()
+
+
+def artifact_root(database: Path) -> str:
+    return (database.parent / "artifacts").as_uri()
+
+
+def is_writable(database: Path) -> bool:
+    return os.access(database.parent, os.W_OK) and (not database.exists() or os.access(database, os.W_OK))
+
+
+def make_ready(database: Path, artifacts: str | None = None) -> None:
+    """Create the store, or migrate it from an older MLflow; then point its runs at `artifacts`, by default its own."""
+    try:
+        database.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{database}.lock"):
+            _bring_up_to_date(database)
+            _relocate(database, artifacts or artifact_root(database))
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(f"Cannot use {database} as the MLflow store: {error}. Set tracking.uri to another.") from None
+
+
+def _bring_up_to_date(database: Path) -> None:
+    found = _schema_version(database)
+    if found == schema._get_latest_schema_revision():
+        return
+    if found is not None:
+        scripts = ScriptDirectory.from_config(schema._get_alembic_config(""))
+        if found not in {script.revision for script in scripts.walk_revisions()}:
+            raise UserError(f"{database} was written by a newer MLflow. Upgrade it: pip install --upgrade mlflow")
+    # Migrations are not transactional, so they run on a copy that replaces the store only when whole.
+    draft = database.with_name(f"{database.name}.draft")
+    draft.unlink(missing_ok=True)
+    if database.exists():
+        copy_database(database, draft)
+    if found is not None:
+        backup = database.with_name(f"{database.name}.{found}.backup")
+        shutil.copyfile(draft, backup)
+        print(f"Migrating {database} to this MLflow's schema. The old one is kept as {backup}.", file=sys.stderr)
+    engine = sqlalchemy.create_engine(sqlite_uri(draft))
+    sqlalchemy.event.listen(engine, "connect", lambda connection, _: connection.execute("PRAGMA synchronous = OFF"))
+    logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
+    (schema._initialize_tables if found is None else schema._upgrade_db)(engine)
+    engine.dispose()
+    with draft.open("rb+") as file:
+        os.fsync(file.fileno())
+    draft.replace(database)
+
+
+def copy_database(source: Path, target: Path) -> None:
+    with closing(sqlite3.connect(source)) as reader, closing(sqlite3.connect(target)) as writer:
+        reader.backup(writer)
+
+
+def _schema_version(database: Path) -> str | None:
+    if not database.exists():
+        return None
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")}
+        if not tables:
+            return None
+        if not {"alembic_version", "experiments", "runs"} <= tables:
+            raise sqlite3.DatabaseError("it is some other program's database")
+        return connection.execute("SELECT version_num FROM alembic_version").fetchone()[0]
+
+
+def _relocate(database: Path, root: str) -> None:
+    """MLflow stores absolute artifact paths, which are stale once the folder has moved or left its container."""
+    with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        stale = connection.execute(
+            "SELECT experiment_id, artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
+            "WHERE key = ? AND artifact_location != ?",
+            (PORTABLE_TAG, root),
+        ).fetchall()
+        for experiment, old in stale:
+            for table, column in (
+                ("experiments", "artifact_location"),
+                ("runs", "artifact_uri"),
+                ("logged_models", "artifact_location"),
+            ):
+                connection.execute(
+                    f"UPDATE {table} SET {column} = :root || substr({column}, length(:old) + 1) "
+                    f"WHERE experiment_id = :experiment AND substr({column}, 1, length(:old)) = :old",
+                    {"root": root, "old": old, "experiment": experiment},
+                )

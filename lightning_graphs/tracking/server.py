@@ -1,0 +1,40 @@
+"""The MLflow UI, as a child process on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import suppress
+
+import psutil
+
+from lightning_graphs.errors import UserError
+from lightning_graphs.redaction import redacted
+from lightning_graphs.tracking.store import Store
+
+_LOOPBACK = "127.0.0.1"
+
+
+def serve(uri: str | None, port: int) -> str:
+    """Serve the store until stopped, and return the address. A tracking server has a UI of its own already."""
+    store = Store(uri, create=False)
+    if store.is_server:
+        return redacted(store.uri)
+    try:
+        socket.create_server((_LOOPBACK, port)).close()
+    except (OSError, OverflowError) as error:
+        raise UserError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from None
+    address = f"http://{_LOOPBACK}:{port}"
+    print(f"Starting the MLflow UI at {address}. Ctrl-C stops it.", file=sys.stderr)
+    command = [sys.executable, "-m", "mlflow", "ui", "--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
+    # In the environment, a database's password stays out of the process list.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, "MLFLOW_BACKEND_STORE_URI": store.uri}
+    server = psutil.Popen([*command, "--no-serve-artifacts"], env=environment, stdout=subprocess.DEVNULL)
+    try:
+        if server.wait():
+            raise UserError("The MLflow UI stopped with an error; its own message is above.")
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            for process in [*server.children(recursive=True), server]:
+                process.terminate()
+    return address

@@ -1,0 +1,1 @@
+"""The LightningModule, its callbacks, and one run from config to result."""

@@ -1,0 +1,125 @@
+"""Each epoch's bookkeeping, kept in memory: its values, the best weights, and the progress bar."""
+
+import math
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import pytorch_lightning as pl
+from torch import Tensor
+from tqdm import tqdm
+
+from lightning_graphs.config.schema import EarlyStoppingConfig
+from lightning_graphs.errors import TrainingError
+from lightning_graphs.tracking.run import MetricRow, now
+
+
+class History(pl.Callback):
+    """Reads each epoch's values back from the device, and stops a run whose loss is no longer a number.
+
+    It runs before any other callback's `on_train_epoch_end`, which can then read `latest`.
+    """
+
+    def __init__(self) -> None:
+        self.rows: list[MetricRow] = []
+
+    @property
+    def latest(self) -> Mapping[str, float]:
+        return self.rows[-1][2] if self.rows else {}
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        trainer.callback_metrics.update(pl_module.epoch_values)
+        values = {name: value.item() for name, value in pl_module.epoch_values.items()}
+        pl_module.epoch_values = {}
+        if trainer.lr_scheduler_configs:
+            values["lr"] = float(trainer.optimizers[0].param_groups[0]["lr"])
+        for name, value in values.items():
+            if name.endswith("loss") and not math.isfinite(value):
+                raise TrainingError(
+                    f"{name} turned {'NaN' if math.isnan(value) else 'infinite'} in epoch {trainer.current_epoch}. "
+                    "Lower optimizer.lr, or scale the features with data.normalize=standardize."
+                )
+        self.rows.append((trainer.current_epoch, now(), values))
+        for logger in trainer.loggers:
+            logger.log_metrics(values, trainer.current_epoch)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self.rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.rows = list(state_dict["rows"])
+
+
+class BestWeights(pl.Callback):
+    """Keeps the weights of the best validation score, and stops training when it has stopped improving.
+
+    Of epochs with the same score, the one with the lowest validation loss wins, but patience goes on counting.
+    """
+
+    def __init__(self, settings: EarlyStoppingConfig, history: History) -> None:
+        self.settings, self.history = settings, history
+        self.rank = (-math.inf, -math.inf)
+        self.epoch: int | None = None
+        self.waited = 0
+        self.weights: dict[str, Tensor] = {}
+
+    @property
+    def score(self) -> float | None:
+        return None if self.epoch is None else self.rank[0] * self._sign
+
+    @property
+    def _sign(self) -> int:
+        return -1 if self.settings.monitor == "val_loss" else 1
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        values = self.history.latest
+        if self.settings.monitor not in values:
+            return
+        rank = (self._sign * values[self.settings.monitor], -values["val_loss"])
+        self.waited = 0 if rank[0] > self.rank[0] else self.waited + 1
+        if rank > self.rank:
+            self.rank, self.epoch = rank, trainer.current_epoch
+            self.weights = {name: value.clone() for name, value in pl_module.model.state_dict().items()}
+        if self.settings.patience is not None and self.waited >= self.settings.patience:
+            trainer.should_stop = True
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rank": self.rank, "epoch": self.epoch, "waited": self.waited, "weights": self.weights}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).update(state_dict)
+
+
+class Progress(pl.Callback):
+    """One bar for the whole run, on standard error. Lightning's own draws one for each epoch."""
+
+    def __init__(self, name: str, history: History, best: BestWeights) -> None:
+        self.name, self.history, self.best = name, history, best
+        self._bar: tqdm | None = None
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        total = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else None
+        self._bar = tqdm(
+            desc=self.name,
+            total=total,
+            initial=len(self.history.rows),
+            unit="epoch",
+            leave=False,
+            mininterval=0.2 if sys.stderr.isatty() else 10,
+            disable=not trainer.is_global_zero,
+        )
+
+    def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        assert self._bar is not None
+        text = f"loss {self.history.latest.get('train_loss', math.nan):.3f}"
+        if self.best.score is not None:
+            text += f", best {self.best.settings.monitor} {self.best.score:.3f}"
+        self._bar.set_postfix_str(text, refresh=False)
+        self._bar.update()
+
+    def on_train_end(self, trainer: pl.Trainer, pl_module: Any, *_: Any) -> None:
+        if self._bar is not None:
+            self._bar.close()
+            self._bar = None
+
+    on_exception = on_train_end  # type: ignore[assignment]

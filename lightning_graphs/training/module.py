@@ -1,0 +1,104 @@
+"""The one LightningModule, which trains any model."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor
+from torch.optim import Optimizer, lr_scheduler
+
+from lightning_graphs.config.schema import Config
+from lightning_graphs.data.datamodule import Batch, whole_graph
+from lightning_graphs.importing import construct, import_class
+from lightning_graphs.models import NodeModel, Output
+from lightning_graphs.training.metrics import SCORES, task_loss
+
+
+class NodeClassifier(pl.LightningModule):
+    """Each epoch's values gather in `epoch_values`, as tensors: `self.log` would cost more than a small model."""
+
+    def __init__(
+        self, model: NodeModel, config: Config, loss_weights: Mapping[str, float], class_weights: Tensor | None = None
+    ) -> None:
+        super().__init__()
+        self.model, self.config, self.loss_weights = model, config, dict(loss_weights)
+        self.class_weights: Tensor | None
+        self.register_buffer("class_weights", class_weights, persistent=False)
+        self.validation_scores = list(dict.fromkeys(["loss", "accuracy", config.early_stopping.monitor[len("val_") :]]))
+        self.epoch_values: dict[str, Tensor] = {}
+        self._needs_preparing = True
+
+    def forward(self, batch: Batch) -> Output:
+        """The model's output, with logits for the batch's labelled nodes alone."""
+        output = self.model(batch.x, batch.graph, logits_only=True)
+        if batch.rows is not None:
+            output.logits = output.logits.index_select(0, batch.rows)
+        return output
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """`train_loss`, which is minimised; and where it has several terms, each of them unweighted."""
+        output = self(batch)
+        total = task = task_loss(output.logits, batch.y, self.class_weights)
+        for name, term in output.losses.items():
+            if self.loss_weights[name]:
+                total = torch.add(total, term, alpha=self.loss_weights[name])
+        terms = {"task": task, **output.losses} if output.losses else {}
+        return {"train_loss": total, **{f"train_{name}_loss": term for name, term in terms.items()}}
+
+    def scores(self, batch: Batch, part: str, names: Sequence[str]) -> dict[str, Tensor]:
+        logits = self(batch).logits
+        return {f"{part}_{name}": SCORES[name](logits, batch.y) for name in names}
+
+    def on_fit_start(self) -> None:
+        if self._needs_preparing:
+            whole = whole_graph(self.trainer.datamodule.data, self.device, self.dtype)  # type: ignore[attr-defined, arg-type]
+            self.model.prepare(whole.x, whole.graph, self.loss_weights)
+            self._needs_preparing = False
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self._needs_preparing = False
+
+    def training_step(self, batch: Batch) -> Tensor:
+        losses = self.losses(batch)
+        self.epoch_values.update({name: value.detach() for name, value in losses.items()})
+        return losses["train_loss"]
+
+    def validation_step(self, batch: Batch) -> None:
+        if not self.trainer.sanity_checking:
+            scores = self.scores(batch, "val", self.validation_scores)
+            self.epoch_values.update(scores)
+            # Where Lightning's schedulers and callbacks look for them.
+            self.trainer.callback_metrics.update(self.epoch_values)
+
+    def test_step(self, batch: Batch) -> None:
+        self.log_dict(self.scores(batch, "test", ("accuracy", "macro_f1")), batch_size=len(batch.y))
+
+    def predict_step(self, batch: Batch) -> Output:
+        return self.model(batch.x, batch.graph)
+
+    def configure_optimizers(self) -> Any:
+        return self.optimization(clips_gradients=bool(self.trainer.gradient_clip_val))
+
+    def optimization(self, clips_gradients: bool = False) -> dict[str, Any]:
+        settings, schedule = self.config.optimizer, self.config.scheduler
+        kind = import_class("optimizer.name", settings.name, Optimizer, torch.optim)
+        accepted = inspect.signature(kind).parameters
+        arguments: dict[str, Any] = {"lr": settings.lr}
+        if settings.weight_decay or "weight_decay" in accepted:
+            arguments["weight_decay"] = settings.weight_decay
+        # Lightning cannot clip for a fused optimizer under mixed precision.
+        if kind in (torch.optim.Adam, torch.optim.AdamW) and not clips_gradients and "foreach" not in settings.args:
+            arguments["fused"] = True
+        trainable = [parameter for parameter in self.parameters() if parameter.requires_grad]
+        optimizer = construct("optimizer", kind, trainable, arguments=arguments | settings.args)
+        if schedule.name is None:
+            return {"optimizer": optimizer}
+        kind = import_class("scheduler.name", schedule.name, lr_scheduler.LRScheduler, lr_scheduler)
+        monitor = self.config.early_stopping.monitor
+        plateau = issubclass(kind, lr_scheduler.ReduceLROnPlateau)
+        arguments = {"mode": "min" if monitor == "val_loss" else "max"} if plateau else {}
+        scheduler = construct("scheduler.args", kind, optimizer, arguments=arguments | schedule.args)
+        every = (self.config.trainer.get("check_val_every_n_epoch") or 1) if plateau else 1
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "monitor": monitor, "frequency": every}}

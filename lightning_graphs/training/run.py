@@ -1,0 +1,161 @@
+"""One training run, from config to result."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+
+from lightning_graphs.config import Config
+from lightning_graphs.data.datamodule import GraphDataModule
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import UserError
+from lightning_graphs.models import Output
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.training import assembly, random_state
+from lightning_graphs.training.callbacks import BestWeights, History, Progress
+from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
+from lightning_graphs.training.metrics import (
+    RANKING_SCORES,
+    SCORES,
+    LevelStats,
+    balanced_weights,
+    level_stats,
+    score_names,
+)
+from lightning_graphs.training.module import NodeClassifier
+from lightning_graphs.training.saving import STATE_TAG, Saver
+from lightning_graphs.training.trainer import build_trainer, quiet_lightning
+
+_CPU = torch.device("cpu")
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_id: str
+    seed: int
+    split: int
+    epochs: int
+    best_epoch: int | None  # None if the run never validated, and so kept its last weights.
+    fit_seconds: float
+    parameters: int
+    metrics: dict[str, float]  # Of the best weights: val_accuracy, test_accuracy, ...
+    hierarchy: list[LevelStats]
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @staticmethod
+    def from_dict(values: dict[str, Any]) -> "RunResult":
+        return RunResult(**values | {"hierarchy": [LevelStats(**level) for level in values["hierarchy"]]})
+
+
+class Training:
+    """One seed of one config. Building it checks every setting, and writes nothing; `fit` trains.
+
+    Where the data has several splits, seed s uses split s modulo their number. Further `callbacks` can read
+    `history.latest` and `best.score` in their `on_train_epoch_end`.
+    """
+
+    output: Output  # The best weights' output on the whole graph, once trained.
+
+    def __init__(self, config: Config, data: NodeData, callbacks: Sequence[pl.Callback] = ()) -> None:
+        self.config, self.data = assembly.resolved(config), data
+        self.split_index = config.seed % len(data.splits)
+        self.split = data.splits[self.split_index]
+        self._check_monitor()
+
+        random_state.seed_all(config.seed)
+        self.model = assembly.model_for(self.config, data.num_features, data.num_classes, data.num_nodes)
+        self._random_state = random_state.capture(_CPU)
+        self.idle_settings = assembly.idle_settings(config, self.model)
+        balanced = config.loss.class_weights == "balanced"
+        class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
+        self.module = NodeClassifier(self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights)
+        self.module.optimization()
+        self.datamodule = GraphDataModule(data, self.split_index, self.model.hops)
+
+        self.history = History()
+        self.best = BestWeights(config.early_stopping, self.history)
+        self._saver = Saver(self.history, config.tracking.save_seconds)
+        ours = [self.history, self.best, self._saver]
+        if config.trainer.get("enable_progress_bar", True):
+            ours.append(Progress(f"seed {config.seed}", self.history, self.best))
+        with quiet_lightning():
+            self.trainer = build_trainer(config, [*ours, *callbacks])
+
+    def fit(self, run: TrackedRun) -> RunResult:
+        """Train, going on from `run`'s saved state if it has one; log each epoch; and score the best weights."""
+        self._saver.attach(run)
+        run.log(tags={"device": self._device_name(), "threads": torch.get_num_threads()})
+        saved = run.reading(run.tags[STATE_TAG]) if run.tags.get(STATE_TAG) else nullcontext()
+        with quiet_lightning(), saved as state:
+            if state is not None:
+                read_versioned(state)
+            torch.manual_seed(self.config.seed)
+            random_state.restore(self._random_state, _CPU)
+            started = time.perf_counter()
+            self.trainer.fit(self.module, datamodule=self.datamodule, ckpt_path=state, weights_only=True)
+            self._saver.send_metrics()
+            seconds = self._saver.earlier_seconds + time.perf_counter() - started
+            if self.best.weights:
+                self.model.load_state_dict(self.best.weights)
+            self.output = self._predict()
+        return RunResult(
+            run_id=run.id,
+            seed=self.config.seed,
+            split=self.split_index,
+            epochs=len(self.history.rows),
+            best_epoch=self.best.epoch,
+            fit_seconds=seconds,
+            parameters=sum(parameter.numel() for parameter in self.model.parameters()),
+            metrics=self._scores(),
+            hierarchy=[
+                level_stats(level.membership.argmax(1), level.membership.shape[1], self.data)
+                for level in self.output.hierarchy
+            ],
+        )
+
+    def checkpoint(self) -> Checkpoint:
+        data = self.data
+        return Checkpoint(
+            config=self.config,
+            state_dict={name: value.cpu() for name, value in self.model.state_dict().items()},
+            num_features=data.num_features,
+            num_nodes=data.num_nodes,
+            class_names=list(data.class_names),
+            multi_label=data.multi_label,
+            fingerprint=data.fingerprint,
+            encoding=data.encoding,
+            split=self.split_index,
+        )
+
+    def _predict(self) -> Output:
+        self.trainer.limit_predict_batches = 1.0
+        (output,) = self.trainer.predict(self.module, datamodule=self.datamodule)  # type: ignore[misc]
+        self.model.eval()
+        return output  # type: ignore[return-value]
+
+    def _scores(self) -> dict[str, float]:
+        parts = {"val": self.split.val} | ({"test": self.split.test} if self.config.test and len(self.split.test) else {})
+        scores = {
+            f"{part}_{name}": float(SCORES[name](self.output.logits[nodes], self.data.y[nodes]))
+            for part, nodes in parts.items()
+            for name in score_names(self.data, self.config.early_stopping.monitor)
+        }
+        # A ranking score does not exist on nodes of one class.
+        return {name: value for name, value in scores.items() if math.isfinite(value)}
+
+    def _check_monitor(self) -> None:
+        monitor, y = self.config.early_stopping.monitor, self.data.y[self.split.val]
+        name = monitor.removeprefix("val_")
+        if name in RANKING_SCORES and SCORES[name](torch.zeros(len(y), self.data.num_classes), y).isnan():
+            raise UserError(f"early_stopping.monitor={monitor} needs validation nodes of two classes. Choose another.")
+
+    def _device_name(self) -> str:
+        device = self.trainer.strategy.root_device
+        return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type

@@ -1,0 +1,107 @@
+"""Writes a run's metrics and its state to MLflow on a timer, so that it can resume after any kind of stop."""
+
+import signal
+import threading
+import time
+from types import FrameType
+from typing import Any
+
+import pytorch_lightning as pl
+
+from lightning_graphs.errors import Interrupted, TrainingError
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.training import random_state
+from lightning_graphs.training.callbacks import History
+from lightning_graphs.training.checkpoint import FORMAT_VERSION
+
+STATE_FOLDER = "resume"
+STATE_TAG = "lightning_graphs.resume_from"
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+class Saver(pl.Callback):
+    """Saves between epochs, where a run can be taken up exactly. SIGINT and SIGTERM wait for that point too.
+
+    The state is written before the metrics that it covers, and holds them all. So MLflow never has an epoch that a
+    resumed run would train again, and whatever it lacks can be sent late.
+    """
+
+    run: TrackedRun
+
+    def __init__(self, history: History, interval: float) -> None:
+        self.history, self.interval = history, interval
+        self.earlier_seconds = 0.0
+        self._sent = 0
+        self._random_state: dict[str, Any] | None = None
+        self._signal: int | None = None
+        self._handlers: dict[int, Any] = {}
+
+    def on_fit_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self._started = time.perf_counter()
+        self._saved = time.perf_counter()
+
+    def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        if self._random_state is not None:
+            random_state.restore(self._random_state, pl_module.device)
+        if threading.current_thread() is threading.main_thread():
+            self._handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        due = self._signal is not None or time.perf_counter() - self._saved >= self.interval
+        if due and len(self.history.rows) > self._sent:
+            self._save(trainer)
+        self._stop_if_signalled()
+
+    def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        self._release_signals()
+        self._stop_if_signalled()
+
+    def on_exception(self, trainer: pl.Trainer, pl_module: Any, exception: BaseException) -> None:
+        self._release_signals()
+        if isinstance(exception, TrainingError):
+            self.send_metrics()  # The curves up to here show what went wrong.
+
+    def send_metrics(self) -> None:
+        """Log the epochs that MLflow does not have yet."""
+        rows = self.history.rows[self._sent :]
+        if self._logged:
+            rows = [
+                (step, when, {key: value for key, value in values.items() if step not in self._logged.get(key, ())})
+                for step, when, values in rows
+            ]
+        self.run.log(rows)
+        self._sent = len(self.history.rows)
+
+    def attach(self, run: TrackedRun) -> None:
+        self.run = run
+        self._logged = {key: run.logged_steps(key) for key in run.metrics}
+
+    def _save(self, trainer: pl.Trainer) -> None:
+        # Two files in turn: the tag names a whole one, even if the process dies while it writes the other.
+        name = f"{STATE_FOLDER}/{'b' if self.run.tags.get(STATE_TAG, '').endswith('a.ckpt') else 'a'}.ckpt"
+        with self.run.writing(name) as path:
+            trainer.save_checkpoint(path)
+        self.run.log(tags={STATE_TAG: name})
+        self.send_metrics()
+        self._saved = time.perf_counter()
+
+    def on_save_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        checkpoint["format_version"] = FORMAT_VERSION
+        checkpoint["random_state"] = random_state.capture(pl_module.device)
+        checkpoint["fit_seconds"] = self.earlier_seconds + time.perf_counter() - self._started
+
+    def on_load_checkpoint(self, trainer: pl.Trainer, pl_module: Any, checkpoint: dict[str, Any]) -> None:
+        self._random_state, self.earlier_seconds = checkpoint["random_state"], checkpoint["fit_seconds"]
+
+    def _note_signal(self, number: int, _frame: FrameType | None) -> None:
+        asked_before, self._signal = self._signal is not None, number
+        if asked_before:
+            raise Interrupted(number)
+
+    def _stop_if_signalled(self) -> None:
+        if self._signal is not None:
+            raise Interrupted(self._signal)
+
+    def _release_signals(self) -> None:
+        while self._handlers:
+            signal.signal(*self._handlers.popitem())
