@@ -22,7 +22,9 @@ def _fit(arguments: argparse.Namespace) -> Reply:
     from lightning_graphs.tracking.store import browse_hint
 
     result = train(None, arguments.config, arguments.overrides, resume=arguments.resume)
-    return Reply(f"{result.summary()}\nMLflow run {result.run_id}\n{browse_hint(config.tracking.uri)}", result.to_dict())
+    return Reply(
+        f"{result.summary()}\nMLflow run {result.run_id}\n{browse_hint(config.tracking.uri)}", result.to_dict()
+    )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,5 +28,36 @@ def command():
     def run(name, *arguments, **options):
         line = [sys.executable, "-m", f"lightning_graphs.{name}", *map(str, arguments)]
         return subprocess.run(line, capture_output=True, text=True, timeout=300, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    from lightning_graphs.tracking import local
+
+    database = tmp_path_factory.mktemp("store") / "mlflow.db"
+    local.make_ready(database)
+    return database
+
+
+@pytest.fixture
+def store(empty_database):
+    """The default store of the test's folder. Copying an empty database is quicker than creating one."""
+    from lightning_graphs.tracking.store import Store
+
+    Path("mlruns").mkdir()
+    shutil.copy(empty_database, "mlruns/mlflow.db")
+    return Store()
+
+
+@pytest.fixture
+def fit(store):
+    """Train in this process, briefly, on a small synthetic graph."""
+    import lightning_graphs
+
+    def run(*overrides, config=None):
+        small = ["data.name=synthetic", "data.num_nodes=200", "trainer.max_epochs=8"]
+        return lightning_graphs.train(None, config, [*small, *overrides])
 
     return run

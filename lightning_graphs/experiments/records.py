@@ -60,7 +60,9 @@ def record_start(run: TrackedRun, config: Config, data: NodeData) -> None:
     for section, key in (("data", "columns"), ("data", "args"), ("model", "args")):
         values[section][key] = json.dumps(values[section][key], ensure_ascii=False) if values[section][key] else None
     values["callbacks"] = json.dumps(values["callbacks"]) if values["callbacks"] else None
-    params = {key: value for key, value in flatten(values).items() if value not in (None, []) and key not in PLACEMENT_KEYS}
+    params = {
+        key: value for key, value in flatten(values).items() if value not in (None, []) and key not in PLACEMENT_KEYS
+    }
     sizes = {"data.size": f"{data.num_nodes} nodes, {data.edge_index.shape[1]} edges, {data.num_features} features"}
     run.log(params=params, tags={FINGERPRINT_TAG: data.fingerprint, **sizes})
 

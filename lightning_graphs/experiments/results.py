@@ -47,7 +47,10 @@ class FitResult:
         return [
             LevelStats(
                 levels[0].clusters,
-                *(statistics.mean(getattr(level, key) for level in levels) for key in ("used", "largest_share", "modularity")),
+                *(
+                    statistics.mean(getattr(level, key) for level in levels)
+                    for key in ("used", "largest_share", "modularity")
+                ),
             )
             for levels in zip(*(result.hierarchy for result in self.results), strict=True)
         ]

@@ -48,4 +48,8 @@ def best_model_run(store: Store, run: TrackedRun) -> TrackedRun:
 
 
 def _model_runs(store: Store, run: TrackedRun) -> list[TrackedRun]:
-    return [run] if run.kind == "model" else [found for child in store.children(run) for found in _model_runs(store, child)]
+    return (
+        [run]
+        if run.kind == "model"
+        else [found for child in store.children(run) for found in _model_runs(store, child)]
+    )

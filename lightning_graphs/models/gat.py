@@ -28,9 +28,12 @@ class GAT(NodeModel):
     ) -> None:
         super().__init__()
         self.hops = depth
-        plan = layer_plan(in_channels, hidden * heads, out_channels, depth, rate_or(input_dropout, dropout), dropout, "elu")
+        plan = layer_plan(
+            in_channels, hidden * heads, out_channels, depth, rate_or(input_dropout, dropout), dropout, "elu"
+        )
         self.layers = nn.ModuleList(
-            AttentionLayer(*layer, heads, attention_dropout, average=index == depth - 1) for index, layer in enumerate(plan)
+            AttentionLayer(*layer, heads, attention_dropout, average=index == depth - 1)
+            for index, layer in enumerate(plan)
         )
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:

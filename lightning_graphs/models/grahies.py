@@ -65,13 +65,20 @@ class Grahies(NodeModel):
         if needs_node_count(module):
             raise UserError(f"model.module: {module} is tied to one graph's nodes, so it cannot serve every level.")
         self.counts = cluster_counts(num_nodes, levels, ratio, top_k)
-        self.top_k, self.coarsening, self.reduction, self.pretrain_epochs = top_k, coarsening, reduction, pretrain_epochs
+        self.top_k, self.coarsening, self.reduction, self.pretrain_epochs = (
+            top_k,
+            coarsening,
+            reduction,
+            pretrain_epochs,
+        )
         self.pooled = cluster_features == "pooled"
         self.dropout, self.level_dropout = dropout, rate_or(level_dropout, dropout)
 
         # Decoupled clusters live in the space of the input features (equation 9), coupled ones in H's (13).
         width = in_channels if coarsening == "decoupled" else hidden
-        shared = {key: value for key, value in (("hidden", hidden), ("dropout", dropout)) if key in model_defaults(module)}
+        shared = {
+            key: value for key, value in (("hidden", hidden), ("dropout", dropout)) if key in model_defaults(module)
+        }
         inputs = [in_channels] + [hidden if self.pooled else width] * len(self.counts)
         modules = [build_model(module, size, hidden, **shared, **module_settings) for size in inputs]
         self.level_modules = nn.ModuleList(modules)
@@ -104,7 +111,9 @@ class Grahies(NodeModel):
             step = frozen[index] if frozen else clusters(clusters.describe(h, below), below)  # type: ignore[operator]
             h = self._encode(index + 1, step.mean_of(h) if self.pooled else clusters.embeddings, step.coarse)  # type: ignore[arg-type]
             membership = ops.linear(hierarchy[-1].membership, step.assignment) if hierarchy else step.assignment
-            projected = ops.project(membership, h if self.importance is None else h * self.importance[index], self.top_k)
+            projected = ops.project(
+                membership, h if self.importance is None else h * self.importance[index], self.top_k
+            )
             parts.append(ops.dropout(projected, self.level_dropout if self.training else 0))
             coarsenings.append(step)
             hierarchy.append(Level(step.assignment, membership, step.coarse.adjacency, projected))
@@ -149,7 +158,9 @@ class Grahies(NodeModel):
         state = [*self.clusters.buffers(), *(self.clusters.parameters() if self.coarsening == "decoupled" else ())]
         return self._frozen_levels.get(compute, x, graph, self.prepared, *state)
 
-    def _uncoupled_coarsenings(self, x: Matrix, graph: AnyGraph, description: Matrix | None = None) -> Iterator[Coarsening]:
+    def _uncoupled_coarsenings(
+        self, x: Matrix, graph: AnyGraph, description: Matrix | None = None
+    ) -> Iterator[Coarsening]:
         """The hierarchy from the graph and its features alone (equation 8)."""
         for clusters in self.clusters:
             if isinstance(clusters, LearnedClusters):

@@ -24,7 +24,9 @@ class AttentionSum(Aggregation):
         """w at this hop, as its two halves [2, hidden]. A single one serves all hops."""
         return self.vectors[step % len(self.vectors)]
 
-    def forward(self, step: int, structure: Any, h: Tensor, z: Tensor, activation: Activation, dropout: float) -> Tensor:
+    def forward(
+        self, step: int, structure: Any, h: Tensor, z: Tensor, activation: Activation, dropout: float
+    ) -> Tensor:
         return ops.attend(structure, h, z, self.vector(step), activation=activation, dropout=dropout)
 
 

@@ -21,7 +21,9 @@ class NormalizedSum(Aggregation):
     def structure(self, graph: AnyGraph, depth: int) -> list[Hop]:
         return graph.hops(self.normalization, depth)
 
-    def forward(self, step: int, structure: Any, h: Tensor, z: Tensor, activation: Activation, dropout: float) -> Tensor:
+    def forward(
+        self, step: int, structure: Any, h: Tensor, z: Tensor, activation: Activation, dropout: float
+    ) -> Tensor:
         return ops.hop(structure.neighbours, h, structure.own, z, activation=activation, dropout=dropout)
 
 

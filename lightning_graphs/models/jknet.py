@@ -21,7 +21,9 @@ class JKNet(NodeModel):
     ) -> None:
         super().__init__()
         self.hops = depth
-        self.layers = nn.ModuleList([GraphConvolution(in_channels, hidden, "relu", rate_or(input_dropout, dropout), dropout)])
+        self.layers = nn.ModuleList(
+            [GraphConvolution(in_channels, hidden, "relu", rate_or(input_dropout, dropout), dropout)]
+        )
         self.layers.extend(GraphConvolution(hidden, hidden, "relu", 0, dropout) for _ in range(depth - 1))
         self.combine = Combine(jump, hidden, depth)
         self.classifier = Dense(self.combine.out_channels, out_channels)

@@ -38,7 +38,9 @@ def _communities(adjacency: sparse.csr_array, count: int, seed: int) -> np.ndarr
     return community_of
 
 
-def _merged(community_of: np.ndarray, adjacency: sparse.csr_array, features: sparse.csr_array, count: int) -> np.ndarray:
+def _merged(
+    community_of: np.ndarray, adjacency: sparse.csr_array, features: sparse.csr_array, count: int
+) -> np.ndarray:
     """Keep the largest `count`. Each other joins the one it is most linked to or, with no link, most alike."""
     members = _members(community_of, int(community_of.max()) + 1)
     links = (members[count:] @ adjacency @ members[:count].T).toarray()

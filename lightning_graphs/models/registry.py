@@ -63,7 +63,9 @@ def needs_node_count(name: str) -> bool:
     return "num_nodes" in inspect.signature(model_class(name)).parameters
 
 
-def build_model(name: str, in_channels: int, out_channels: int, num_nodes: int | None = None, **given: Any) -> NodeModel:
+def build_model(
+    name: str, in_channels: int, out_channels: int, num_nodes: int | None = None, **given: Any
+) -> NodeModel:
     settings, kind = resolve_settings(name, given), model_class(name)
     sizes = {"num_nodes": num_nodes} if needs_node_count(name) else {}
     if not issubclass(kind, NodeModel):

@@ -23,7 +23,9 @@ class Aggregation(nn.Module):
         """What each hop needs of the graph, from the leaves to the root. Each item has a `shape` [targets, sources]."""
         return graph.patterns(depth)
 
-    def forward(self, step: int, structure: object, h: Tensor, z: Tensor, activation: Activation, dropout: float) -> Tensor:
+    def forward(
+        self, step: int, structure: object, h: Tensor, z: Tensor, activation: Activation, dropout: float
+    ) -> Tensor:
         """Aggregate, then apply `activation` and `dropout`, which the primitives in `ops` fuse."""
         raise NotImplementedError
 

@@ -2,7 +2,18 @@
 
 from lightning_graphs.ops.graph import AnyGraph, DenseGraph, Graph, Hop, Normalization
 from lightning_graphs.ops.masks import Activation
-from lightning_graphs.ops.primitives import assign, attend, dropout, finish, hop, linear, linears, pool, project, unit_rows
+from lightning_graphs.ops.primitives import (
+    assign,
+    attend,
+    dropout,
+    finish,
+    hop,
+    linear,
+    linears,
+    pool,
+    project,
+    unit_rows,
+)
 from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
 
 __all__ = [

@@ -32,7 +32,9 @@ def serves(first: Tensor, *others: Tensor | None) -> bool:
             continue
         if tensor.device != device:
             return False
-        if tensor.dtype != torch.float32 and not (tensor.dtype.itemsize == 2 and torch.is_autocast_enabled(device.type)):
+        if tensor.dtype != torch.float32 and not (
+            tensor.dtype.itemsize == 2 and torch.is_autocast_enabled(device.type)
+        ):
             return False
     return first.numel() > 0 and kernels_for(device.type) is not None
 
@@ -250,7 +252,13 @@ def hop(
 
 
 def attend(
-    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, bias: Tensor | None, entry_mask: Mask | None, then: Finish
+    pattern: Pattern,
+    h: Tensor,
+    z: Tensor,
+    attention: Tensor,
+    bias: Tensor | None,
+    entry_mask: Mask | None,
+    then: Finish,
 ) -> Tensor:
     return _run(_Attend, _ready(h), _ready(z), _ready(attention), _ready(bias), pattern, entry_mask, then)
 

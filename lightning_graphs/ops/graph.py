@@ -187,7 +187,10 @@ class Graph:
             looped = own.nonzero().squeeze(1).int()
             if not len(looped):
                 return neighbours
-            rows, columns = torch.cat([looped, neighbours.pattern.rows()]), torch.cat([looped, neighbours.pattern.indices])
+            rows, columns = (
+                torch.cat([looped, neighbours.pattern.rows()]),
+                torch.cat([looped, neighbours.pattern.indices]),
+            )
             pattern, order = Pattern.from_entries(rows, columns, neighbours.shape)
             return SparseMatrix(pattern, torch.cat([own[looped], neighbours.values])[order])
 

@@ -59,7 +59,13 @@ def attention_weights(pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor)
 
 
 def attend(
-    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, bias: Tensor | None, entry_mask: Mask | None, then: Finish
+    pattern: Pattern,
+    h: Tensor,
+    z: Tensor,
+    attention: Tensor,
+    bias: Tensor | None,
+    entry_mask: Mask | None,
+    then: Finish,
 ) -> Tensor:
     weights, own = attention_weights(pattern, h, z, attention)
     nodes = torch.arange(pattern.shape[0], device=h.device)

@@ -101,7 +101,9 @@ class Store:
         try:
             run = TrackedRun(self.client, self.client.get_run(run_id))
         except MlflowException:
-            raise UserError(f"There is no run {run_id} in {redacted(self.uri)}. Check it, or set tracking.uri.") from None
+            raise UserError(
+                f"There is no run {run_id} in {redacted(self.uri)}. Check it, or set tracking.uri."
+            ) from None
         if run.kind is None:
             raise UserError(f"The run {run_id} was not made by lightning_graphs.")
         return run

@@ -35,7 +35,9 @@ def accuracy(logits: Tensor, y: Tensor) -> Tensor:
 def _counts(logits: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """For each class, twice its true positives, and its predicted plus its true members."""
     classes = torch.arange(logits.shape[1], device=y.device)
-    predicted, true = (logits > 0, y > 0) if y.dim() == 2 else (logits.argmax(1, True) == classes, y[:, None] == classes)
+    predicted, true = (
+        (logits > 0, y > 0) if y.dim() == 2 else (logits.argmax(1, True) == classes, y[:, None] == classes)
+    )
     return 2 * (predicted & true).sum(0).double(), (predicted.sum(0) + true.sum(0)).double()
 
 

@@ -101,4 +101,7 @@ class NodeClassifier(pl.LightningModule):
         arguments = {"mode": "min" if monitor == "val_loss" else "max"} if plateau else {}
         scheduler = construct("scheduler.args", kind, optimizer, arguments=arguments | schedule.args)
         every = (self.config.trainer.get("check_val_every_n_epoch") or 1) if plateau else 1
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "monitor": monitor, "frequency": every}}
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "monitor": monitor, "frequency": every},
+        }

@@ -75,7 +75,9 @@ class Training:
         self.idle_settings = assembly.idle_settings(config, self.model)
         balanced = config.loss.class_weights == "balanced"
         class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
-        self.module = NodeClassifier(self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights)
+        self.module = NodeClassifier(
+            self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights
+        )
         self.module.optimization()
         self.datamodule = GraphDataModule(data, self.split_index, self.model.hops)
 
@@ -141,7 +143,9 @@ class Training:
         return output  # type: ignore[return-value]
 
     def _scores(self) -> dict[str, float]:
-        parts = {"val": self.split.val} | ({"test": self.split.test} if self.config.test and len(self.split.test) else {})
+        parts = {"val": self.split.val} | (
+            {"test": self.split.test} if self.config.test and len(self.split.test) else {}
+        )
         scores = {
             f"{part}_{name}": float(SCORES[name](self.output.logits[nodes], self.data.y[nodes]))
             for part, nodes in parts.items()

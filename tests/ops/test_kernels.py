@@ -62,7 +62,9 @@ def test_linear(case):
 
 
 def test_pool(case):
-    check(lambda form, *sides: form.pool(*sides), case.random(case.rows * 3, 13), case.random(case.rows * 3, case.width))
+    check(
+        lambda form, *sides: form.pool(*sides), case.random(case.rows * 3, 13), case.random(case.rows * 3, case.width)
+    )
 
 
 @pytest.mark.parametrize("residual", ["none", "plain", "weighted"])

@@ -9,7 +9,16 @@ from torch import Tensor
 
 from lightning_graphs.ops.cpu.buffers import empty, mask_words, partial_sums, summed
 from lightning_graphs.ops.cpu.hops import hop
-from lightning_graphs.ops.cpu.pieces import add_to, dot, balanced_share, even_share, exp_of_negative, keeps, kept_scale, tile_for
+from lightning_graphs.ops.cpu.pieces import (
+    add_to,
+    balanced_share,
+    dot,
+    even_share,
+    exp_of_negative,
+    keeps,
+    kept_scale,
+    tile_for,
+)
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, inline, parts_for
 from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
 from lightning_graphs.ops.masks import Finish, Mask
@@ -20,7 +29,13 @@ _SLOPE = np.float32(LEAKY_SLOPE)
 
 
 def attend(
-    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, bias: Tensor | None, entry_mask: Mask | None, then: Finish
+    pattern: Pattern,
+    h: Tensor,
+    z: Tensor,
+    attention: Tensor,
+    bias: Tensor | None,
+    entry_mask: Mask | None,
+    then: Finish,
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     """`plain.attend`, and what `attend_backward` needs."""
     (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
@@ -46,7 +61,12 @@ def attend_backward(
     parts = parts_for((entries + 4 * sources) * max(width, 16))
     tile = tile_for(width)
     room = (width // tile + 2) * tile
-    h_grad, z_grad, logit_grads, partials = empty(sources, width), empty(rows, width), empty(entries), partial_sums(parts, 2, room)
+    h_grad, z_grad, logit_grads, partials = (
+        empty(sources, width),
+        empty(rows, width),
+        empty(entries),
+        partial_sums(parts, 2, room),
+    )
     _targets_kernel(tile)(
         parts, pattern.indptr, pattern.indices, h, z, attention, *kept, grad, logit_grads, z_grad, partials, room, rows, width
     )  # fmt: skip
@@ -67,7 +87,9 @@ def _exponentiate(values: Floats, first: int, last: int) -> None:
 
 @cache
 def _score_kernel(tile: int) -> Kernel:
-    def score_sources(part: int, parts: int, h: Floats, attention: Floats, scores: Floats, rows: int, width: int) -> None:
+    def score_sources(
+        part: int, parts: int, h: Floats, attention: Floats, scores: Floats, rows: int, width: int
+    ) -> None:
         for row in even_share(part, parts, rows):
             scores[row] = dot(h, row * width, attention, width, width, lane_numbers(tile), tile)
 
@@ -139,7 +161,9 @@ def _targets_kernel(tile: int) -> Kernel:
                 target_grad += logit_grads[entry]
             for start in range(0, width, tile):
                 inside = lanes < width - start
-                through_logits = target_grad * load(attention, start, inside) + own_grad * load(attention, width + start, inside)
+                through_logits = target_grad * load(attention, start, inside) + own_grad * load(
+                    attention, width + start, inside
+                )
                 store(z_grad, at + start, inside, own[row] * load(grad, at + start, inside) + through_logits)
                 values = load(z, at + start, inside)
                 add_to(partials, 2 * part * room + start, lanes, target_grad * values)
@@ -163,6 +187,8 @@ def _sources_kernel(tile: int) -> Kernel:
                     sums = sums + weights[order[entry]] * load(grad, indices[entry] * width + start, inside)
                     score_grad += logit_grads[order[entry]]
                 store(h_grad, row * width + start, inside, sums + score_grad * load(attention, width + start, inside))
-                add_to(partials, (2 * part + 1) * room + start, lanes, score_grad * load(h, row * width + start, inside))
+                add_to(
+                    partials, (2 * part + 1) * room + start, lanes, score_grad * load(h, row * width + start, inside)
+                )
 
     return Kernel(backward_sources)

@@ -11,11 +11,11 @@ from lightning_graphs.ops.cpu.pieces import add_to, dot, even_share, exp_of_nega
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, parts_for
 from lightning_graphs.ops.cpu.simd import (
     filled,
-    packed,
     is_given,
     lane_numbers,
     largest,
     load,
+    packed,
     store,
     total,
     where,
@@ -42,12 +42,16 @@ def _unit_rows(
         squares = filled(lanes, 0.0)
         for start in range(0, width, 16):
             inside = lanes < width - start
-            values = load(h, row * width + start, inside) - load(centre, start, inside & (lanes < 16 * is_given(centre)))
+            values = load(h, row * width + start, inside) - load(
+                centre, start, inside & (lanes < 16 * is_given(centre))
+            )
             squares = squares + values * values
         inverse_lengths[row] = np.float32(1) / math.sqrt(total(squares) + np.float32(SQUARED_NORM_FLOOR))
         for start in range(0, width, 16):
             inside = lanes < width - start
-            values = load(h, row * width + start, inside) - load(centre, start, inside & (lanes < 16 * is_given(centre)))
+            values = load(h, row * width + start, inside) - load(
+                centre, start, inside & (lanes < 16 * is_given(centre))
+            )
             store(out, row * width + start, inside, values * inverse_lengths[row])
 
 
@@ -126,7 +130,9 @@ def _assign_backward(
         products = filled(lanes, 0.0)
         for start in range(0, width, 16):
             inside, at = lanes < width - start, row * width + start
-            products = products + load(assignment, at, inside) * (load(grad, at, inside) - weight * load(logits, at, inside))
+            products = products + load(assignment, at, inside) * (
+                load(grad, at, inside) - weight * load(logits, at, inside)
+            )
         expected = total(products)
         for start in range(0, width, 16):
             inside, at = lanes < width - start, row * width + start

@@ -6,8 +6,8 @@ from typing import Any
 from torch import Tensor
 
 from lightning_graphs.ops.cpu.buffers import empty, partial_sums, summed
-from lightning_graphs.ops.cpu.pieces import even_share, tile_for
 from lightning_graphs.ops.cpu.hops import finish
+from lightning_graphs.ops.cpu.pieces import even_share, tile_for
 from lightning_graphs.ops.cpu.runtime import Floats, Kernel, inline, parts_for
 from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
 from lightning_graphs.ops.masks import Finish
