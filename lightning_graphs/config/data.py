@@ -41,6 +41,8 @@ _SPLIT_METHODS = (
     ("train_per_class", "val_per_class"),
 )
 _FRACTIONS = ("train_fraction", "val_fraction")
+FIXED_BY_TRAINING = {*_FRACTIONS, *(key for keys in _SPLIT_METHODS for key in keys)}
+FIXED_BY_TRAINING |= {"split_seed", "num_splits", "split_index", "normalize", "columns", "directed"}
 
 
 @dataclass
@@ -133,6 +135,11 @@ class DataConfig:
         methods = _SPLIT_METHODS if self.given("split_by_time", "split_by_group") else (*_SPLIT_METHODS, _FRACTIONS)
         return [given[0] for keys in methods if (given := self.given(*keys))]
 
+    def files(self) -> list[Path]:
+        """The user's files that these settings name."""
+        paths = [Path(getattr(self, key)).expanduser() for key in self.given(*_PATHS) if key != "root"]
+        return [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+
     def with_absolute_paths(self) -> "DataConfig":
         """The same settings, valid from any folder."""
         paths: dict[str, Any] = {key: _absolute(getattr(self, key)) for key in self.given(*_PATHS)}
@@ -143,7 +150,8 @@ class DataConfig:
         kind = kind or self.kind()
         if kind == "benchmark" and self.name not in BENCHMARKS:
             return [f"data.name: there is no set {self.name}. {suggest(str(self.name), [*BENCHMARKS, 'synthetic'])}"]
-        problems = [] if kind is None else self._unused_by(kind)
+        unused = [] if kind is None else self._unused_by(kind)
+        problems = [f"data.{key} does not apply to {_KINDS[str(kind)][0]}: remove it." for key in unused]
         if kind == "tables" and len(self.given("nodes", "edges")) == 1:
             problems.append("data.nodes and data.edges go together: set both.")
         if len(methods := self.chooses_split()) > 1:
@@ -165,10 +173,12 @@ class DataConfig:
                 )
         return problems
 
+    def for_kind(self, kind: str) -> "DataConfig":
+        """Without the keys that another kind of source would ignore."""
+        return dataclasses.replace(self, **{key: getattr(DataConfig(), key) for key in self._unused_by(kind)})
+
     def _unused_by(self, kind: str) -> list[str]:
-        description, used = _KINDS[kind]
-        others = set().union(*(keys for _, keys in _KINDS.values())) - used
-        return [f"data.{key} does not apply to {description}: remove it." for key in self.given(*sorted(others))]
+        return self.given(*sorted(set().union(*(keys for _, keys in _KINDS.values())) - _KINDS[kind][1]))
 
     def fractions(self) -> tuple[float, float]:
         return self.train_fraction or 0.6, self.val_fraction or 0.2

@@ -12,7 +12,7 @@ from lightning_graphs.data.limits import require_memory
 from lightning_graphs.data.matrices import cheaper_form, fit_scaling, scale
 from lightning_graphs.data.npz import read_npz
 from lightning_graphs.data.raw import UNLABELLED, RawGraph
-from lightning_graphs.data.reading import existing
+from lightning_graphs.data.reading import existing, file_digest
 from lightning_graphs.data.splits import choose_splits
 from lightning_graphs.data.summary import describe_edges, describe_labels
 from lightning_graphs.data.synthetic import generate
@@ -23,7 +23,7 @@ _TABULAR = ("tables", "dgl", "frames", "networkx")
 
 def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[str, Any] | None = None) -> RawGraph:
     """All of `load_data` that needs no torch."""
-    kind = config.kind() if given is None else _kind_of(given)
+    kind = config.kind() if given is None else kind_of(given)
     if kind is None:
         raise UserError("No graph is named. Set data.name (cora, synthetic, ...), or data.nodes and data.edges.")
     if problems := config.problems(kind):
@@ -49,6 +49,8 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
         graph.notes += describe_labels(graph) if own else []
         graph.encoding |= {
             "scaling": fit_scaling(graph.x, config.normalize or (benchmark.normalize if benchmark else "none")),
+            "in_memory": given is not None,
+            "files": {key: file_digest(getattr(config, key)) for key in config.given("nodes", "edges", "features")},
             "num_features": graph.x.shape[1],
             "classes": graph.class_names,
             "multi_label": graph.y.ndim == 2,
@@ -59,7 +61,7 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
     return graph
 
 
-def _kind_of(given: object) -> str:
+def kind_of(given: object) -> str:
     if isinstance(given, Mapping | tuple | list):
         return "frames"
     libraries = {base.__module__.partition(".")[0] for base in type(given).__mro__}

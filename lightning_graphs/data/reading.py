@@ -1,6 +1,7 @@
 """What every file reader shares: a library's failure becomes a message that names the file."""
 
 import contextlib
+import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -15,6 +16,15 @@ def existing(key: str, path: str | Path) -> Path:
     if not found.exists():
         raise UserError(f"{key}: there is no {found.absolute()}. Check the path.")
     return found
+
+
+def file_digest(location: str) -> str:
+    """A SHA-256 of a file, or of a folder's files. A missing file has one too."""
+    path, digest = Path(location).expanduser(), hashlib.sha256()
+    for part in filter(Path.is_file, [path, *sorted(path.rglob("*"))]):
+        with part.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)
+    return digest.hexdigest()
 
 
 @contextlib.contextmanager

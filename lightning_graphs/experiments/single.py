@@ -1,10 +1,8 @@
 """One training, with all that it stores in its MLflow run."""
 
-import dataclasses
-
 from lightning_graphs.experiments import records
+from lightning_graphs.experiments.saved_model import store_model
 from lightning_graphs.tracking.run import TrackedRun
-from lightning_graphs.training.checkpoint import CHECKPOINT_ARTIFACT
 from lightning_graphs.training.run import RunResult, Training
 from lightning_graphs.training.saving import STATE_FOLDER, STATE_TAG
 
@@ -14,9 +12,7 @@ def complete_run(training: Training, run: TrackedRun) -> RunResult:
     if records.FINGERPRINT_TAG not in run.tags:
         records.record_start(run, training.config, training.data)
     result = training.fit(run)
-    checkpoint = dataclasses.replace(training.checkpoint(), config=records.storable(training.config))
-    with run.writing(CHECKPOINT_ARTIFACT) as path:
-        checkpoint.save(path)
+    store_model(run, training)
     records.record_result(run, result)
     if run.tags.get(STATE_TAG):
         run.log(tags={STATE_TAG: ""})

@@ -133,12 +133,14 @@ def test_frames_networkx_and_files_agree(load):
     loaded = [
         load((nodes, edges)),
         load({"nodes": nodes.set_index("user"), "edges": edges}),
+        load((nodes.set_axis([7, 7, 3, 3, 1]), edges)),
+        load((nodes.set_index("user").rename_axis(None), edges)),
         load(graph),
         load(nodes="nodes.csv", edges="edges.csv"),
         load(nodes="nodes.parquet", edges="edges.parquet"),
     ]
     assert loaded[0].num_features == 12
-    assert [data.fingerprint for data in loaded] == [loaded[0].fingerprint] * 5
+    assert [data.fingerprint for data in loaded] == [loaded[0].fingerprint] * 7
 
 
 def test_dgl_folder(load):

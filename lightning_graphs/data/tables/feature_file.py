@@ -1,7 +1,9 @@
 """Features beside the node table: a matrix in the table's row order, or a JSON map from id to a list."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -40,15 +42,19 @@ def _read_map(path: Path) -> Table:
         entries = json.loads(path.read_bytes(), object_pairs_hook=tuple)
     if not isinstance(entries, tuple) or not entries:
         raise UserError(f'{path} must map each node\'s id to a list, as in {{"a": [3, 17], "b": [5]}}.')
+    return map_table(str(path), entries)
+
+
+def map_table(where: str, entries: Sequence[tuple[str, Any]]) -> Table:
     for name, items in entries:
         if items is not None and not (isinstance(items, list) and {*map(type, items)} <= {int, float, str}):
-            raise UserError(f"{path}: node {name!r} must map to a list of numbers or words, not {items!s:.60}.")
+            raise UserError(f"{where}: node {name!r} must map to a list of numbers or words, not {items!s:.60}.")
     names, lists = zip(*entries, strict=True)
     try:
         column = pa.array(lists)
     except (pa.ArrowException, OverflowError):  # numbers mixed with words
         column = pa.array([items and [str(item) for item in items] for items in lists])
-    return Table.of(str(path), ["id", COLUMN], [pa.array(names, TEXT), column])
+    return Table.of(where, ["id", COLUMN], [pa.array(names, TEXT), column])
 
 
 def in_node_order(entries: Table, ids: pa.Array, skip_unknown: bool, notes: list[str]) -> Table:

@@ -1,5 +1,6 @@
 """A node table and an edge table as one graph."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -25,9 +26,9 @@ def graph_from_tables(
     edges: Table,
     config: DataConfig,
     encoding: Mapping[str, Any] | None,
-    matrix: Matrix | None = None,
+    features: Matrix | Table | None = None,
 ) -> RawGraph:
-    """`matrix` stands in for `data.features`."""
+    """`features` stands in for `data.features`."""
     for table in (nodes, edges) if encoding is None else (nodes,):
         if not len(table):
             raise UserError(f"{table.name} has a header, but no rows below it.")
@@ -35,12 +36,14 @@ def graph_from_tables(
     notes: list[str] = []
     ends = edge_columns(edges, config)
     id_name = id_column(nodes, edges.text(ends.source), config)
+    if nodes.index not in (None, id_name):
+        nodes = dataclasses.replace(nodes, columns={k: cells for k, cells in nodes.columns.items() if k != nodes.index})
     labels = label_columns(nodes, config, required=encoding is None)
     links = read_links(edges, ends, read_ids(nodes, id_name), config, notes)
 
     _refuse_footer(nodes, id_name, links.edges)
 
-    extra = matrix if config.features is None else read_features(config.features)
+    extra = read_features(config.features) if features is None and config.features else features
     if isinstance(extra, Table):
         extra = in_node_order(extra, links.ids, config.unknown_nodes in ("drop", "add"), notes)
     elif extra is not None:

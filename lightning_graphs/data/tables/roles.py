@@ -15,7 +15,8 @@ IDENTIFIER, EMPTY, CONSTANT = "another identifier", "empty", "the same in every 
 
 # Whole numbers under the first kind of name are never amounts; under the second they are not if they all differ.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|(zip|post|postal)[ _]?code|zip)(\W|_?\d*$)|^id_)|[a-z]I[Dd]$")
-_SERIAL_NAME = re.compile(r"(^|[\W_])(idx|index|key|code|no|nr|number|phone)\.?$|^Unnamed: ", re.IGNORECASE)
+_SERIAL_NAME = re.compile(r"(^|[\W_])(idx|index|key|code|no|nr|number|phone)\.?$", re.IGNORECASE)
+_SAVED_INDEX = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")  # what pandas leaves in a file
 _NEARLY_ALL = 0.95
 _FEW = 10  # rows too few to tell an identifier by its values
 
@@ -32,6 +33,8 @@ def infer_role(table: Table, column: str, config: DataConfig) -> str:
     array = table.columns[column]
     if array.null_count == len(array):
         return EMPTY
+    if _SAVED_INDEX.fullmatch(column):
+        return IDENTIFIER
     if is_list(array):
         return _list_role(array)
     if pa.types.is_nested(array.type) or array.type in (pa.binary(), pa.large_binary()):

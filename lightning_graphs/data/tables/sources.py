@@ -14,6 +14,7 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.arrays import checked_features
 from lightning_graphs.data.raw import RawGraph
 from lightning_graphs.data.reading import reading
+from lightning_graphs.data.tables.feature_file import map_table
 from lightning_graphs.data.tables.files import read_table
 from lightning_graphs.data.tables.graph import graph_from_tables
 from lightning_graphs.data.tables.table import Table
@@ -52,20 +53,21 @@ def from_dgl_folder(folder: Path, config: DataConfig, encoding: Encoding) -> Raw
 
 
 def from_frames(frames: Mapping[str, Any] | Sequence[Any], config: DataConfig, encoding: Encoding) -> RawGraph:
-    """`(nodes, edges)`, or a mapping with `nodes`, `edges` and perhaps `features`, a matrix."""
+    """`(nodes, edges)`, or a mapping with `nodes`, `edges` and perhaps `features`, as `data.features` holds them."""
     if not isinstance(frames, Mapping):
         frames = dict(zip(("nodes", "edges", "features"), frames, strict=False)) if len(frames) <= 3 else {}
     if not {"nodes", "edges"} <= frames.keys() <= {"nodes", "edges", "features"}:
         raise UserError("Pass data frames as (nodes, edges), or as a mapping with nodes, edges and perhaps features.")
-    matrix = frames.get("features")
-    if matrix is not None:
-        if config.features is not None:
-            raise UserError("The features were passed in and also named by data.features. Keep one.")
-        matrix = checked_features(
-            sparse.csr_array(matrix) if sparse.issparse(matrix) else np.asarray(matrix), "features"
-        )
+    features = frames.get("features")
+    if features is not None and config.features is not None and encoding is None:
+        raise UserError("The features were passed in and also named by data.features. Keep one.")
+    if isinstance(features, Mapping) and not sparse.issparse(features):
+        features = map_table("features", [(str(name), items) for name, items in features.items()]) if features else None
+    elif features is not None:
+        matrix = sparse.csr_array(features) if sparse.issparse(features) else np.asarray(features)
+        features = checked_features(matrix, "features")
     nodes, edges = (_frame_table(role, frames[role]) for role in ("nodes", "edges"))
-    return graph_from_tables("graph", nodes, edges, config, encoding, matrix)
+    return graph_from_tables("graph", nodes, edges, config, encoding, features)
 
 
 def from_networkx(graph: Any, config: DataConfig, encoding: Encoding) -> RawGraph:
@@ -100,9 +102,10 @@ def _frame_table(role: str, frame: Any) -> Table:
     index_names = [key for key in frame.index.names if key is not None]
     if index_names and not set(index_names) & set(frame.columns):
         frame = frame.reset_index(index_names)
-    elif role == "nodes" and "index" not in frame.columns and frame.index.nlevels == 1:
-        frame = frame.assign(index=frame.index)
-    return Table.of(name, [str(key) for key in frame.columns], [_column(cells) for _, cells in frame.items()])
+    bare_index = role == "nodes" and not index_names and "index" not in frame.columns and frame.index.nlevels == 1
+    frame = frame.assign(index=frame.index) if bare_index else frame
+    table = Table.of(name, [str(key) for key in frame.columns], [_column(cells) for _, cells in frame.items()])
+    return dataclasses.replace(table, index="index" if bare_index else None)
 
 
 def _column(cells: Any) -> pa.Array:

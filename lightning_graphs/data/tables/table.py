@@ -20,6 +20,7 @@ class Table:
     columns: dict[str, pa.Array]
     rows: np.ndarray  # each row's number, as a spreadsheet shows it
     delimiter: str | None = None
+    index: str | None = None  # the column that was a data frame's index: perhaps the ids, never a feature
 
     @classmethod
     def of(
@@ -32,7 +33,7 @@ class Table:
     ) -> "Table":
         """Text is trimmed and blank cells become null. Blank rows, and blank columns with no name, are left out."""
         columns = {}
-        for position, (header, array) in enumerate(zip(headers, arrays, strict=True), start=1):
+        for position, (header, array) in enumerate(zip(headers, arrays, strict=True)):
             header, array = header.strip(), _tidy(array)
             if header in columns:
                 raise UserError(f"{name} has two columns named {header}. Rename or remove one.")

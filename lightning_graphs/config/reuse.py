@@ -1,0 +1,26 @@
+"""The settings that may still change once a model is trained."""
+
+from typing import Any
+
+from lightning_graphs.config.data import FIXED_BY_TRAINING
+from lightning_graphs.config.fields import build_section
+from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.config.schema import Config
+from lightning_graphs.errors import UserError
+
+
+def reuse_changes(overrides: Overrides) -> tuple[dict[str, Any], str | None]:
+    """The checked `data` keys among `overrides`, and the tracking URI. Any other key would have no effect."""
+    changes = nest_overrides(overrides)
+    problems: list[str] = []
+    config = build_section(Config, changes, "", problems)
+    if problems:
+        raise UserError("\n".join(problems))
+    data = {key: getattr(config.data, key) for key in changes.pop("data", {})}
+    changes.get("tracking", {}).pop("uri", None)
+    if fixed := [*flatten(changes), *(f"data.{key}" for key in data if key in FIXED_BY_TRAINING)]:
+        raise UserError(
+            f"{', '.join(fixed)} cannot change once a model is trained. Leave it out, or train again. Only "
+            "tracking.uri, and the data keys that name and read a graph, apply here."
+        )
+    return data, config.tracking.uri

@@ -1,0 +1,1 @@
+"""From a trained model's output to a table with a row for each node."""

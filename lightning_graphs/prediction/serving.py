@@ -1,0 +1,103 @@
+"""The MLflow model of a run: what its folder holds, and how it answers."""
+
+import dataclasses
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.data.prepare import kind_of
+from lightning_graphs.errors import UserError
+from lightning_graphs.models import NodeModel
+from lightning_graphs.models.registry import needs_node_count
+from lightning_graphs.prediction.table import PARTS, model_output, node_ids, prediction_table
+from lightning_graphs.training.checkpoint import Checkpoint
+
+CHECKPOINT_FILE = "model.ckpt"
+PREDICTIONS_FILE = "predictions.parquet"
+_USAGE = 'Send a table with a column `id`, or a whole graph as {"nodes": [...], "edges": [...]}.'
+
+
+def split_on(data: NodeData, at_training: pd.DataFrame, checkpoint: Checkpoint, model: NodeModel) -> Split:
+    """The run's split, carried over to a changed graph by id. Refuses nodes that the model cannot serve."""
+    ids, known = node_ids(data), pd.Index(at_training["id"])
+    if (not model.inductive or needs_node_count(checkpoint.config.model.name)) and not ids.equals(known):
+        way_out = "with model.coarsening=coupled" if checkpoint.config.model.coarsening else "a model that does not"
+        raise UserError(
+            f"This {checkpoint.config.model.name} model holds something for each of the {len(known):,} nodes that it "
+            f"was trained on, so it cannot serve other nodes, or these in another order. Train again on the new "
+            f"graph, or train {way_out}."
+        )
+    return Split(
+        *(torch.from_numpy(np.flatnonzero(ids.isin(known[at_training["split"].isin([part])]))) for part in PARTS)
+    )
+
+
+class ServedModel:
+    """Ids are answered from the predictions stored at training, so serving them needs none of the data's files."""
+
+    def __init__(self, folder: Path) -> None:
+        self.checkpoint = Checkpoint.load(folder / CHECKPOINT_FILE)
+        self.stored = pd.read_parquet(folder / PREDICTIONS_FILE)
+        self.ids = pd.Index(self.stored["id"])
+
+    @cached_property
+    def model(self) -> NodeModel:
+        return self.checkpoint.model()
+
+    def predict(self, model_input: Any) -> pd.DataFrame:
+        from mlflow.exceptions import MlflowException
+
+        try:
+            table = self._answer(model_input)
+        except UserError as error:
+            raise MlflowException.invalid_parameter_value(str(error)) from None
+        # A served model's known labels are not for whoever can call it.
+        return table.drop(columns=["label", "split"]).reset_index(drop=True)
+
+    def _answer(self, request: Any) -> pd.DataFrame:
+        if isinstance(request, pd.DataFrame | Mapping) and "edges" not in request and "edge_index" not in request:
+            if "id" not in request:
+                raise UserError(_USAGE)
+            return self._for_ids(request["id"])
+        if isinstance(request, np.ndarray | list | pd.Series):
+            return self._for_ids(request)
+        graph = _graph(request) if isinstance(request, Mapping) else request
+        config = dataclasses.replace(self.checkpoint.config.data, features=None).for_kind(kind_of(graph))
+        data = load_data(config, graph, self.checkpoint.encoding)
+        split = split_on(data, self.stored, self.checkpoint, self.model)
+        return prediction_table(model_output(self.model, data), data, split, self.checkpoint)
+
+    def _for_ids(self, ids: Any) -> pd.DataFrame:
+        names = [str(name) for name in np.ravel(np.asarray(ids, dtype=object))]
+        rows = self.ids.get_indexer(names)
+        if (rows < 0).any():
+            raise UserError(f"The training graph has no node {names[rows.argmin()]!r}. {_USAGE}")
+        return self.stored.iloc[rows]
+
+
+def _graph(request: Mapping[str, Any]) -> object:
+    """A request's JSON, which MLflow has turned into arrays, as a graph that `load_data` takes."""
+    try:
+        if "edge_index" in request:
+            from torch_geometric.data import Data
+
+            return Data(**{name: torch.as_tensor(np.asarray(values)) for name, values in request.items()})
+        plain = {name: part.tolist() if isinstance(part, np.ndarray) else part for name, part in request.items()}
+        frames = {name: pd.DataFrame(plain[name], dtype=object) for name in ("nodes", "edges")}
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError(f"The graph cannot be read ({error!r}). {_USAGE}") from None
+    if frames["edges"].empty:
+        frames["edges"] = pd.DataFrame(columns=["source", "target"])
+    return plain | frames
+
+
+def _load_pyfunc(folder: str) -> ServedModel:
+    """MLflow calls this, by this name."""
+    return ServedModel(Path(folder))
