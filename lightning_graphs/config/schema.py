@@ -60,6 +60,7 @@ class TrackingConfig:
 class Config:
     seed: int = setting(0, "The first run's seed; each further run adds 1.", at_least=0, below=2**31)
     runs: int = setting(1, "Seeds to train. Where the data has several splits, the runs take them in turn.", at_least=1)
+    workers: int = setting(1, "Processes that train the runs side by side, sharing the GPUs or cores.", at_least=1)
     test: bool = setting(True, "false leaves the test split unscored.")
     data: DataConfig = field(default_factory=DataConfig)
     model: ModelConfig = field(default_factory=ModelConfig)

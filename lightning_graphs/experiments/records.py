@@ -21,8 +21,9 @@ FINGERPRINT_TAG = "data.fingerprint"
 SEED_TAG = "seed"
 IN_MEMORY_TAG = "lightning_graphs.data_from_python"
 # Where a run happens may change when it resumes, and MLflow refuses to change a parameter.
-PLACEMENT_KEYS = ("data.root", "tracking.uri", "tracking.save_seconds") + tuple(
-    f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")
+PLACEMENT_KEYS = (
+    *("workers", "data.root", "tracking.uri", "tracking.save_seconds"),
+    *(f"trainer.{key}" for key in ("accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar")),
 )
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from lightning_graphs.config import Config, override
@@ -14,6 +14,7 @@ from lightning_graphs.errors import Interrupted, UserError
 from lightning_graphs.experiments import records
 from lightning_graphs.experiments.results import FitResult
 from lightning_graphs.experiments.single import complete_run
+from lightning_graphs.experiments.workers import Workers
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.tracking.store import Store
 from lightning_graphs.training.run import RunResult, Training
@@ -26,14 +27,18 @@ def fit_seeds(
     run: TrackedRun | None = None,
     parent: TrackedRun | None = None,
     tags: Mapping[str, Any] | None = None,
+    workers: Workers | None = None,
 ) -> FitResult:
     """Train `config.runs` seeds. Given an earlier `run` of the same config, do only what it has left to do.
 
-    A new run is made under `parent`, with `tags`.
+    A new run is made under `parent`, with `tags`. The seeds are spread over `config.workers` processes, or over
+    `workers`, which a caller with several configs starts once for all of them.
     """
+    pool = workers or Workers(min(config.workers, config.runs))
+    pool.check(config)
     first = Training(dataclasses.replace(config, runs=1), data)
-    if first.idle_settings:
-        print(f"Not used with these settings: {', '.join(first.idle_settings)}.", file=sys.stderr)
+    if idle := first.idle_settings + (["workers"] if pool.count == 1 < config.workers else []):
+        print(f"Not used with these settings: {', '.join(idle)}.", file=sys.stderr)
     store = store or Store(config.tracking.uri)
     config = dataclasses.replace(first.config, runs=config.runs)
     name = records.run_name(config, data)
@@ -46,23 +51,57 @@ def fit_seeds(
             return FitResult(run.id, name, [complete_run(first, run)])
         if records.FINGERPRINT_TAG not in run.tags:
             records.record_start(run, config, data)
-        earlier = {int(child.tags[records.SEED_TAG]): child for child in store.children(run)}
-        seeds = range(config.seed, config.seed + config.runs)
-        result = FitResult(run.id, name, [_child(config, seed, data, store, run, earlier.get(seed)) for seed in seeds])
+        with nullcontext() if workers else pool:
+            result = FitResult(run.id, name, _children(config, data, store, run, pool))
         deviations = {f"{key}_std": value for key, value in records.final_scores(result.std).items()}
         run.log_scores(records.final_scores(result.metrics) | deviations | records.hierarchy_scores(result.hierarchy))
         return result
 
 
-def _child(
-    config: Config, seed: int, data: NodeData, store: Store, parent: TrackedRun, run: TrackedRun | None
-) -> RunResult:
-    if run is not None and run.status == "FINISHED":
-        return records.stored_result(run)
-    training = Training(dataclasses.replace(config, seed=seed, runs=1), data)
-    run = run or store.start_run(config.tracking.experiment, f"seed {seed}", "model", parent, {records.SEED_TAG: seed})
+def _children(config: Config, data: NodeData, store: Store, parent: TrackedRun, pool: Workers) -> list[RunResult]:
+    earlier = {int(child.tags[records.SEED_TAG]): child for child in store.children(parent)}
+    results = [records.stored_result(child) for child in earlier.values() if child.status == "FINISHED"]
+    # Several workers' bars would overwrite each other, so the pool draws one.
+    changes = {"runs": 1, "workers": 1} | ({"trainer.enable_progress_bar": False} if pool.count > 1 else {})
+    tasks = [
+        _Seed(override(config, {"seed": seed, **changes}), store.uri, parent.id, run.id if run else None)
+        for seed in range(config.seed, config.seed + config.runs)
+        if (run := earlier.get(seed)) is None or run.status != "FINISHED"
+    ]
+    try:
+        results += pool.map(_train_seed, data, tasks, "seed")
+    except BaseException:
+        end_abandoned(store, parent)
+        raise
+    return sorted(results, key=lambda result: result.seed)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Seed:
+    config: Config
+    store_uri: str
+    parent_id: str
+    run_id: str | None  # Of an unfinished run to continue.
+
+
+def _train_seed(data: NodeData, task: _Seed) -> RunResult:
+    store, seed = Store(task.store_uri), task.config.seed
+    training = Training(task.config, data)
+    if task.run_id is None:
+        experiment, parent = task.config.tracking.experiment, store.run(task.parent_id)
+        run = store.start_run(experiment, f"seed {seed}", "model", parent, {records.SEED_TAG: seed})
+    else:
+        run = store.run(task.run_id)
     with run.active():
         return complete_run(training, run)
+
+
+def end_abandoned(store: Store, parent: TrackedRun) -> None:
+    """Mark as killed the runs below `parent` whose process died before it could."""
+    for child in store.children(parent):
+        if child.status == "RUNNING" and not child.is_alive():
+            end_abandoned(store, child)
+            child.end("KILLED")
 
 
 def stored_fit(store: Store, run: TrackedRun) -> FitResult:
