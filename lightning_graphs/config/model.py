@@ -18,7 +18,7 @@ class ModelConfig:
     depth: int | None = setting(None, "Layers or hops; in GRAHIES, those of each level's module.", at_least=1)
     dropout: float | None = _rate("Dropout rate.")
     input_dropout: float | None = _rate("Dropout on the input features, where it differs from `dropout`.")
-    hop_dropout: float | None = _rate("Tree networks, Tree-LSTM: dropout after a hop, where it differs from `dropout`.")
+    hop_dropout: float | None = _rate("Tree networks: dropout after a hop, where it differs from `dropout`.")
     edge_dropout: float | None = _rate("APPNP: share of edges dropped, afresh at each hop.")
     attention_dropout: float | None = _rate("GAT: dropout on the attention weights.")
     heads: int | None = setting(None, "GAT: attention heads, each `hidden` wide.", at_least=1)
@@ -26,6 +26,9 @@ class ModelConfig:
     jump: str | None = setting(None, "JK-Net: how layers are combined.", choices=("concat", "max", "mean", "lstm"))
     order: int | None = setting(None, "Chebyshev: polynomial terms a layer, so `order` - 1 hops.", at_least=1)
     teleport: float | None = setting(None, "APPNP: teleport probability.", at_least=0, at_most=1)
+    walks: int | None = setting(None, "DeepWalk, Planetoid: random walks from each node.", at_least=1)
+    walk_length: int | None = setting(None, "DeepWalk, Planetoid: nodes in a walk.", at_least=2, at_most=200)
+    window: int | None = setting(None, "DeepWalk, Planetoid: steps within which nodes are context.", at_least=1)
 
     normalization: str | None = setting(None, "GTCN: how edges are normalised.", choices=("symmetric", "row"))
     input_layers: int | None = setting(None, "Tree networks: layers of the input MLP.", at_least=1)

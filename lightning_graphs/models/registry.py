@@ -13,6 +13,10 @@ from lightning_graphs.models.base import NodeModel
 from lightning_graphs.models.external import External, argument_names
 
 MODELS = {
+    "appnp": "appnp:APPNP",
+    "chebyshev": "chebyshev:Chebyshev",
+    "dagnn": "dagnn:DAGNN",
+    "deepwalk": "deepwalk:DeepWalk",
     "gat": "gat:GAT",
     "gcn": "gcn:GCN",
     "grahies": "grahies:Grahies",
@@ -22,7 +26,9 @@ MODELS = {
     "gtcn2": "gtcn:GTCN2",
     "jknet": "jknet:JKNet",
     "mlp": "mlp:MLP",
+    "planetoid": "planetoid:Planetoid",
     "sage": "sage:GraphSAGE",
+    "tree_lstm": "tree_lstm:TreeLSTM",
 }
 
 

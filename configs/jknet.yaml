@@ -1,0 +1,3 @@
+# JK-Net, trained as gcn.yaml is. Neither paper measures it.
+extends: gcn.yaml
+model: {name: jknet, jump: concat}
