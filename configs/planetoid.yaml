@@ -1,6 +1,6 @@
 # Transductive Planetoid. The GRAHIES paper quotes its scores and gives no settings.
 data: {name: cora}
-model: {name: planetoid, hidden: 50, dropout: 0.5, walks: 20, walk_length: 10, window: 3}
+model: {name: planetoid, hidden: 50, dropout: 0.5, walks: 10, walk_length: 40, window: 10}
 optimizer: {lr: 0.01, weight_decay: 5.0e-4}
 early_stopping: {monitor: val_accuracy, patience: 100}
 trainer: {max_epochs: 500}

@@ -21,9 +21,9 @@ class Planetoid(WalkEmbedded):
         hidden: int = 50,
         dropout: float = 0.5,
         input_dropout: float | None = None,
-        walks: int = 20,
-        walk_length: int = 10,
-        window: int = 3,
+        walks: int = 10,
+        walk_length: int = 40,
+        window: int = 10,
     ) -> None:
         super().__init__(num_nodes, hidden, walks, walk_length, window)
         self.from_features = Dense(in_channels, hidden, "relu", rate_or(input_dropout, dropout), dropout)

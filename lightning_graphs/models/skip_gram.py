@@ -37,7 +37,7 @@ def random_walks(edges: SparseMatrix, starts: Tensor, length: int) -> tuple[Tens
 def learn_embeddings(edges: SparseMatrix, width: int, walks: int, length: int, window: int) -> Tensor:
     """A vector for each node [nodes, width] that predicts the nodes within `window` steps of it on the walks.
 
-    A node that no walk links to another gets zeros.
+    The vectors are centred, and a node that no walk links to another gets zeros.
     """
     count, device = edges.shape[0], edges.device
     embeddings = ((torch.rand(count, width, device=device) - 0.5) / width).requires_grad_()
@@ -57,7 +57,9 @@ def learn_embeddings(edges: SparseMatrix, width: int, walks: int, length: int, w
             _loss(embeddings, contexts, batch, nearness * (valid[:, :, None] & valid[:, None, :])).backward()
             optimizer.step()
             optimizer.zero_grad()
-    return embeddings.detach() * (linked > 0)[:, None]
+    # All vectors share a large part, which only says that most pairs are noise.
+    kept = (linked > 0)[:, None]
+    return (embeddings - (embeddings * kept).sum(0) / kept.sum().clamp(min=1)).detach() * kept
 
 
 def _loss(embeddings: Tensor, contexts: Tensor, walks: Tensor, pairs: Tensor) -> Tensor:
