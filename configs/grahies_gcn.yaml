@@ -15,11 +15,20 @@ model:
   smoothing: 4
   cluster_features: pooled
   level_importance: true
+  level_dropout: 0.9
 loss: {frobenius: 1.0, entropy: 0.1, balance: 0.3}
 optimizer: {lr: 0.01, weight_decay: 5.0e-4}
 early_stopping: {monitor: val_accuracy, patience: 100}
 trainer: {max_epochs: 500}
 
+# About 30 clusters a set, and 64 for the 40 classes of ogbn-arxiv.
 datasets:
   pubmed:
     model: {ratio: 0.0016}
+  coauthor-cs:
+    model: {ratio: 0.0018}
+  amazon-photo:
+    model: {ratio: 0.0042}
+  ogbn-arxiv:
+    model: {ratio: 0.00038}
+    optimizer: {weight_decay: 0.0}

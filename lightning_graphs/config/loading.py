@@ -8,7 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from lightning_graphs.config.fields import build_section, is_text, type_at
+from lightning_graphs.config.fields import build_section, field_types, is_text, type_at
 from lightning_graphs.config.schema import Config
 from lightning_graphs.errors import UserError, suggest
 
@@ -133,6 +133,8 @@ def _interpolated(layers: Sequence[Mapping[str, Any]], changes: Mapping[str, Any
 
 
 def _built(schema: type[AnyConfig], values: Mapping[str, Any], problems: list[str]) -> AnyConfig:
+    if "sweep" in values and "sweep" not in field_types(schema):
+        raise UserError("This config has a sweep section. Run it with `sweep`, and give `fit` the best.yaml it writes.")
     config = build_section(schema, values, "", problems)
     problems = problems or config.problems()
     if problems:

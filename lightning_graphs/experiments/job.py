@@ -26,6 +26,9 @@ def train(
         overrides: `{"model.hidden": 32}`, or `["model.hidden=32"]`.
         resume: the id of a stopped run to continue, with the settings that it stored.
     """
+    if graph is not None:
+        # The config's own data set, and its settings for that set, have nothing to do with this graph.
+        overrides = flatten(nest_overrides(overrides)) | {"data.name": None}
     settings = load_config(config, overrides)
     if resume is not None:
         given = flatten(nest_overrides(overrides))

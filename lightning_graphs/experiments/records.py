@@ -87,7 +87,7 @@ def stored_result(run: TrackedRun) -> RunResult:
 
 
 def final_scores(metrics: Mapping[str, float]) -> dict[str, float]:
-    """Under their names in MLflow, where `val_accuracy` is the curve and `best_val_accuracy` the kept weights' score."""
+    """As MLflow names them: `val_accuracy` is the curve and `best_val_accuracy` the kept weights' score."""
     return {f"best_{name}" if name.startswith("val_") else name: value for name, value in metrics.items()}
 
 

@@ -46,7 +46,7 @@ class Coarsening:
     @cached_property
     def coarse(self) -> DenseGraph:
         """Sᵀ A S (equation 7)."""
-        return DenseGraph(ops.pool(self.assignment, ops.hop(self.graph.matrices("sum")[0], self.assignment)))
+        return DenseGraph(ops.quadratic(self.assignment, self.graph.matrices("sum")[0]))
 
     @cached_property
     def sizes(self) -> Tensor:
@@ -60,7 +60,7 @@ class Coarsening:
         """Equation 12's two terms, and the balance: how far the clusters' sizes are from equal, in nats."""
         nodes, clusters = self.assignment.shape
         # ‖A - S Sᵀ‖² = ‖A‖² - 2 tr(Sᵀ A S) + ‖Sᵀ S‖², in which nothing is nodes by nodes.
-        gram = ops.pool(self.assignment, self.assignment)
+        gram = ops.quadratic(self.assignment)
         squared = self.graph.squared_norm() + gram.square().sum() - 2 * self.coarse.adjacency.diagonal().sum()
         divisor = nodes if reduction == "mean" else 1
         shares = self.sizes / nodes

@@ -58,8 +58,8 @@ def resolve_settings(name: str, given: Mapping[str, Any]) -> dict[str, Any]:
         defaults, described = model_defaults(module, "model.module") | defaults, f"{name} with module {module}"
     if unused := sorted(given.keys() - defaults.keys()):
         raise UserError(
-            f"The model {described} does not use {', '.join(f'model.{key}' for key in unused)}. Remove "
-            f"{'it or set it' if len(unused) == 1 else 'them or set them'} to null. It takes: {', '.join(sorted(defaults))}."
+            f"The model {described} does not use {', '.join(f'model.{key}' for key in unused)}. Remove what it does "
+            f"not use, or set it to null. It takes: {', '.join(sorted(defaults))}."
         )
     settings = defaults | dict(given)
     return {key: value for key, value in settings.items() if value not in (None, inspect.Parameter.empty)}

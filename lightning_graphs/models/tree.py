@@ -69,8 +69,7 @@ class GraphTreeNetwork(NodeModel):
         z = self.input_transform(x)
         dropping = self.training and any(self.dropouts)
         if logits_only and not dropping and self.is_linear:
-            weight, bias = self.classifier.weight, self.classifier.bias
-            assert isinstance(weight, Tensor) and isinstance(bias, Tensor)
+            weight, bias = self.classifier.get_parameter("weight"), self.classifier.get_parameter("bias")
             if weight.shape[1] < weight.shape[0]:
                 # The classifier goes first, so that the hops are only as wide as the classes.
                 return Output(ops.finish(self.propagate(ops.linear(z, weight), graph), bias))

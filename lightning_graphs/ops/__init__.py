@@ -12,6 +12,7 @@ from lightning_graphs.ops.primitives import (
     linears,
     pool,
     project,
+    quadratic,
     unit_rows,
 )
 from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
@@ -35,5 +36,6 @@ __all__ = [
     "linears",
     "pool",
     "project",
+    "quadratic",
     "unit_rows",
 ]

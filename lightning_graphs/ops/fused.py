@@ -121,6 +121,14 @@ class _Pool(torch.autograd.Function):
         return left_grad, kernels.linear(left, _ready(grad), None, UNFINISHED) if ctx.needs_input_grad[1] else None
 
 
+class _Quadratic(_Pool):
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> Any:
+        _, image = ctx.saved_tensors
+        return _kernels(image).linear(image, _ready(grad + grad.T), None, UNFINISHED), None
+
+
 class _Hop(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -235,6 +243,10 @@ def pool(left: Tensor, right: Tensor) -> Tensor:
     if torch.is_autocast_enabled(left.device.type):
         return (left.T @ right).float()
     return _run(_Pool, _ready(left), _ready(right))
+
+
+def quadratic(left: Tensor, image: Tensor) -> Tensor:
+    return _run(_Quadratic, _ready(left), _ready(image.detach()))
 
 
 def hop(

@@ -114,7 +114,9 @@ class Graph:
             seen[rings[-1]] = True
             found = torch.zeros_like(seen)
             found[pattern.indices[pattern.entries_of(rings[-1])[1]]] = True
-            rings.append((found & ~seen).nonzero().squeeze(1))
+            ring = (found & ~seen).nonzero().squeeze(1)
+            # Rows of one length in a run keep the kernels' inner loops predictable, and the hubs close together.
+            rings.append(ring[torch.argsort(pattern.indptr[ring] - pattern.indptr[ring + 1], stable=True)])
         nodes = torch.cat(rings)
         reach = tuple(torch.tensor([len(ring) for ring in rings]).cumsum(0).tolist())
         position = torch.empty(self.num_nodes, dtype=torch.int32, device=targets.device)

@@ -29,6 +29,12 @@ def pool(left: Tensor, right: Tensor) -> Tensor:
     return left.T @ right
 
 
+def quadratic(left: Tensor, image: Tensor) -> Tensor:
+    product = left.T @ image.detach()
+    # The value of `product`, with the gradient of leftᵀ M left.
+    return product + (product - product.detach()).T
+
+
 def hop(
     matrix: SparseMatrix,
     h: Tensor,

@@ -57,6 +57,15 @@ def pool(left: Tensor, right: Tensor) -> Tensor:
     return _form(left, right).pool(left, right)
 
 
+def quadratic(s: Tensor, matrix: Matrix | None = None) -> Tensor:
+    """sᵀ matrix s; with no matrix, sᵀ s. Where the matrix is symmetric, backward is one product and no hop."""
+    if matrix is None:
+        return _form(s).quadratic(s, s)
+    if isinstance(matrix, Tensor) or matrix.values.requires_grad or not matrix.is_symmetric:
+        return pool(s, hop(matrix, s))
+    return _form(s).quadratic(s, hop(matrix, s.detach()))
+
+
 def hop(
     matrix: Matrix,
     h: Tensor,

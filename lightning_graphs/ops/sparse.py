@@ -94,6 +94,13 @@ class SparseMatrix:
         pattern, order = self.pattern.transposed
         return SparseMatrix(pattern, self.values[order])
 
+    @cached_property
+    def is_symmetric(self) -> bool:
+        # Each transpose sorts the entries of every row, so these two are comparable.
+        once, twice = self.transposed, self.transposed.transposed
+        parts = ((matrix.pattern.indptr, matrix.pattern.indices, matrix.values) for matrix in (once, twice))
+        return all(map(torch.equal, *parts))
+
     def corner(self, rows: int, columns: int) -> "SparseMatrix":
         pattern = self.pattern.corner(rows, columns)
         return self if pattern is self.pattern else SparseMatrix(pattern, self.values[: pattern.indices.numel()])

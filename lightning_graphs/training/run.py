@@ -17,6 +17,7 @@ from lightning_graphs.errors import UserError
 from lightning_graphs.models import Output
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.training import assembly, random_state
+from lightning_graphs.training.allocator import reusing_memory
 from lightning_graphs.training.callbacks import BestWeights, History, Progress
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
 from lightning_graphs.training.metrics import (
@@ -95,7 +96,7 @@ class Training:
         self._saver.attach(run)
         run.log(tags={"device": self._device_name(), "threads": torch.get_num_threads()})
         saved = run.reading(run.tags[STATE_TAG]) if run.tags.get(STATE_TAG) else nullcontext()
-        with quiet_lightning(), saved as state:
+        with quiet_lightning(), reusing_memory(), saved as state:
             if state is not None:
                 read_versioned(state)
             torch.manual_seed(self.config.seed)

@@ -7,7 +7,7 @@ from lightning_graphs.ops import fused, plain
 from lightning_graphs.ops.masks import Finish, Mask
 from lightning_graphs.ops.sparse import Pattern, SparseMatrix
 
-WIDTHS = [1, 7, 16, 27, 64, 65, 130]
+WIDTHS = [1, 7, 27, 64, 65, 128, 256]
 ACTIVATIONS = ["identity", "relu", "elu"]
 
 
@@ -119,3 +119,14 @@ def test_nan_is_passed_on_not_hidden(kernel_device):
         assert fused.finish(values, None, Finish(activation)).isnan().all()
     assert fused.assign(values)[1].isnan()
     assert fused.project(values, torch.ones(20, 4, device=kernel_device), 2).isnan().all()
+
+
+def test_quadratic(case):
+    symmetric = case.random(case.rows, case.rows) / 20
+    symmetric = symmetric + symmetric.T
+
+    def call(form, s):
+        image = symmetric.to(s.dtype) @ s
+        return form.quadratic(s, image) if form is fused else s.T @ image
+
+    check(call, case.random(case.rows, case.width))

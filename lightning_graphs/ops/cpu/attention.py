@@ -1,5 +1,6 @@
 """Attention over each node's edges and itself."""
 
+import math
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -15,9 +16,10 @@ from lightning_graphs.ops.cpu.pieces import (
     dot,
     even_share,
     exp_of_negative,
+    fetch_ahead,
     keeps,
     kept_scale,
-    tile_for,
+    layout_for,
 )
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, inline, parts_for
 from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
@@ -26,6 +28,8 @@ from lightning_graphs.ops.plain import LEAKY_SLOPE
 from lightning_graphs.ops.sparse import Pattern, SparseMatrix
 
 _SLOPE = np.float32(LEAKY_SLOPE)
+# Makes a logit of exactly zero count as negative, as it does in torch.
+_LEAST = np.finfo(np.float32).tiny
 
 
 def attend(
@@ -40,13 +44,13 @@ def attend(
     """`plain.attend`, and what `attend_backward` needs."""
     (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
     parts = parts_for((entries + 4 * sources) * max(width, 16))
-    tile = tile_for(width)
+    layout = layout_for(width)
     source_scores = empty(sources)
-    _score_kernel(tile)(parts, h, attention, source_scores, sources, width)
+    _score_kernel(*layout)(parts, h, attention, source_scores, sources, width)
     # `weights` are what the hop uses, after dropout. `signed` are the softmax itself, negative where the logit was,
     # which is all that backward needs to know of the LeakyReLU.
     weights, own, signed, own_signed = empty(entries), empty(rows), empty(entries), empty(rows)
-    _softmax_kernel(tile)(
+    _softmax_kernel(*layout)(
         parts, pattern.indptr, pattern.indices, z, attention, source_scores, weights, own, signed, own_signed,
         rows, width, *mask_words(entry_mask),
     )  # fmt: skip
@@ -59,19 +63,20 @@ def attend_backward(
     """The gradients of `h`, `z` and `attention`, from that of the weighted sums."""
     (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
     parts = parts_for((entries + 4 * sources) * max(width, 16))
-    tile = tile_for(width)
-    room = (width // tile + 2) * tile
+    layout = layout_for(width)
+    room = (width // layout[0] + 2) * layout[0]
     h_grad, z_grad, logit_grads, partials = (
         empty(sources, width),
         empty(rows, width),
         empty(entries),
         partial_sums(parts, 2, room),
     )
-    _targets_kernel(tile)(
-        parts, pattern.indptr, pattern.indices, h, z, attention, *kept, grad, logit_grads, z_grad, partials, room, rows, width
+    _targets_kernel(*layout)(
+        parts, pattern.indptr, pattern.indices, h, z, attention, *kept, grad, logit_grads, z_grad, partials, room,
+        rows, width,
     )  # fmt: skip
     transposed, order = pattern.transposed
-    _sources_kernel(tile)(
+    _sources_kernel(*layout)(
         parts, transposed.indptr, transposed.indices, order, h, attention, kept[0], grad, logit_grads, h_grad, partials,
         room, sources, width,
     )  # fmt: skip
@@ -86,23 +91,25 @@ def _exponentiate(values: Floats, first: int, last: int) -> None:
 
 
 @cache
-def _score_kernel(tile: int) -> Kernel:
+def _score_kernel(tile: int, fixed_width: int) -> Kernel:
     def score_sources(
         part: int, parts: int, h: Floats, attention: Floats, scores: Floats, rows: int, width: int
     ) -> None:
+        lanes, width = lane_numbers(tile), fixed_width or width
         for row in even_share(part, parts, rows):
-            scores[row] = dot(h, row * width, attention, width, width, lane_numbers(tile), tile)
+            scores[row] = dot(h, row * width, attention, width, width, lanes, tile)
 
     return Kernel(score_sources)
 
 
 @cache
-def _softmax_kernel(tile: int) -> Kernel:
+def _softmax_kernel(tile: int, fixed_width: int) -> Kernel:
     def softmax_rows(
         part: int, parts: int, indptr: Ints, indices: Ints, z: Floats, attention: Floats, source_scores: Floats,
-        weights: Floats, own: Floats, signed: Floats, own_signed: Floats, rows: int, width: int, key: int, threshold: int,
+        weights: Floats, own: Floats, signed: Floats, own_signed: Floats, rows: int, width: int,
+        key: int, threshold: int,
     ) -> None:  # fmt: skip
-        lanes = lane_numbers(tile)
+        lanes, width = lane_numbers(tile), fixed_width or width
         mine = balanced_share(part, parts, rows, indptr)
         # Rows are short, so the exponentials are taken in one flat pass between two passes over rows.
         for row in mine:
@@ -124,11 +131,11 @@ def _softmax_kernel(tile: int) -> Kernel:
                 whole += weights[entry]
             inverse = np.float32(1) / whole
             share = own[row] * inverse
-            own_signed[row] = share if own_signed[row] > 0 else -share
+            own_signed[row] = math.copysign(share, own_signed[row] - _LEAST)
             own[row] = share * scale * np.float32(keeps(key, threshold, row, row))
             for entry in range(indptr[row], indptr[row + 1]):
                 share = weights[entry] * inverse
-                signed[entry] = share if signed[entry] > 0 else -share
+                signed[entry] = math.copysign(share, signed[entry] - _LEAST)
                 if threshold:
                     share *= scale * np.float32(keeps(key, threshold, row, np.int64(indices[entry])))
                 weights[entry] = share
@@ -138,27 +145,32 @@ def _softmax_kernel(tile: int) -> Kernel:
 
 @inline
 def _through_softmax(weighted: Any, signed: Any, expected: Any) -> Any:
-    return (weighted - abs(signed) * expected) * (np.float32(1) if signed > 0 else _SLOPE)
+    # The slope by arithmetic: a branch on the logit's sign would be a coin toss for the processor.
+    return (weighted - abs(signed) * expected) * max(math.copysign(np.float32(1), signed), _SLOPE)
 
 
 @cache
-def _targets_kernel(tile: int) -> Kernel:
+def _targets_kernel(tile: int, fixed_width: int) -> Kernel:
     def backward_targets(
         part: int, parts: int, indptr: Ints, indices: Ints, h: Floats, z: Floats, attention: Floats, weights: Floats,
         own: Floats, signed: Floats, own_signed: Floats, grad: Floats, logit_grads: Floats, z_grad: Floats,
         partials: Floats, room: int, rows: int, width: int,
     ) -> None:  # fmt: skip
-        lanes = lane_numbers(tile)
+        lanes, width = lane_numbers(tile), fixed_width or width
+        entries = np.int64(indptr[rows])
         for row in balanced_share(part, parts, rows, indptr):
             at = row * width
             expected = own_weighted = own[row] * dot(grad, at, z, at, width, lanes, tile)
             for entry in range(indptr[row], indptr[row + 1]):
-                logit_grads[entry] = weights[entry] * dot(grad, at, h, indices[entry] * width, width, lanes, tile)
-                expected += logit_grads[entry]
+                fetch_ahead(h, indices, entry, entries, width, 0, tile)
+                logit_grads[entry] = weighted = weights[entry] * dot(
+                    grad, at, h, indices[entry] * width, width, lanes, tile
+                )
+                expected += weighted
             target_grad = own_grad = _through_softmax(own_weighted, own_signed[row], expected)
             for entry in range(indptr[row], indptr[row + 1]):
-                logit_grads[entry] = _through_softmax(logit_grads[entry], signed[entry], expected)
-                target_grad += logit_grads[entry]
+                logit_grads[entry] = logit_grad = _through_softmax(logit_grads[entry], signed[entry], expected)
+                target_grad += logit_grad
             for start in range(0, width, tile):
                 inside = lanes < width - start
                 through_logits = target_grad * load(attention, start, inside) + own_grad * load(
@@ -173,17 +185,19 @@ def _targets_kernel(tile: int) -> Kernel:
 
 
 @cache
-def _sources_kernel(tile: int) -> Kernel:
+def _sources_kernel(tile: int, fixed_width: int) -> Kernel:
     def backward_sources(
         part: int, parts: int, indptr: Ints, indices: Ints, order: Ints, h: Floats, attention: Floats, weights: Floats,
         grad: Floats, logit_grads: Floats, h_grad: Floats, partials: Floats, room: int, rows: int, width: int,
     ) -> None:  # fmt: skip
-        lanes = lane_numbers(tile)
+        lanes, width = lane_numbers(tile), fixed_width or width
+        entries = np.int64(indptr[rows])
         for row in balanced_share(part, parts, rows, indptr):
             for start in range(0, width, tile):
                 inside = lanes < width - start
                 sums, score_grad = filled(lanes, 0.0), np.float32(0)
                 for entry in range(indptr[row], indptr[row + 1]):
+                    fetch_ahead(grad, indices, entry, entries, width, start, tile)
                     sums = sums + weights[order[entry]] * load(grad, indices[entry] * width + start, inside)
                     score_grad += logit_grads[order[entry]]
                 store(h_grad, row * width + start, inside, sums + score_grad * load(attention, width + start, inside))

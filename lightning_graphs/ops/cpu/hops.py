@@ -7,7 +7,16 @@ import torch
 from torch import Tensor
 
 from lightning_graphs.ops.cpu.buffers import empty, finish_words, mask_words, partial_sums, summed
-from lightning_graphs.ops.cpu.pieces import add_to, balanced_share, even_share, finished, keeps, kept_scale, tile_for
+from lightning_graphs.ops.cpu.pieces import (
+    add_to,
+    balanced_share,
+    even_share,
+    fetch_ahead,
+    finished,
+    keeps,
+    kept_scale,
+    layout_for,
+)
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, parts_for
 from lightning_graphs.ops.cpu.simd import count, filled, is_given, lane_numbers, load, packed, store, where
 from lightning_graphs.ops.masks import ELU, RELU, Finish, Mask
@@ -33,7 +42,7 @@ def hop(
     if entry_mask is not None:
         room = pattern.longest_row + 32
         kept_columns, kept_values = empty(parts, room, dtype=torch.int32), empty(parts, room)
-    _hop_kernel(tile_for(width))(
+    _hop_kernel(*layout_for(width))(
         parts, pattern.indptr, pattern.indices, matrix.values, h, own, z, bias, out, rows, width,
         *finish_words(then), *mask_words(entry_mask), int(transposed), kept_columns, kept_values, room,
     )  # fmt: skip
@@ -41,13 +50,14 @@ def hop(
 
 
 @cache
-def _hop_kernel(tile: int) -> Kernel:
+def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
     def hop_rows(
         part: int, parts: int, indptr: Ints, indices: Ints, values: Floats, h: Floats, own: Floats, z: Floats,
         bias: Floats, out: Floats, rows: int, width: int, activation: int, key: int, threshold: int,
         entry_key: int, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
     ) -> None:  # fmt: skip
         lanes, entry_lanes = lane_numbers(tile), lane_numbers(16)
+        width, entries = fixed_width or width, np.int64(indptr[rows])
         for row in balanced_share(part, parts, rows, indptr):
             first, last = np.int64(indptr[row]), np.int64(indptr[row + 1])
             columns, weights = indices, values
@@ -66,6 +76,7 @@ def _hop_kernel(tile: int) -> Kernel:
                     store(kept_values, end, entry_lanes >= 0, packed(scaled, kept))
                     end += count(kept)
                 columns, weights, first, last = kept_columns, kept_values, part * room, end
+                entries = end
             for start in range(0, width, tile):
                 inside = lanes < width - start
                 sums = filled(lanes, 0.0)
@@ -74,6 +85,7 @@ def _hop_kernel(tile: int) -> Kernel:
                     if is_given(own):
                         sums = sums * own[row]
                 for entry in range(first, last):
+                    fetch_ahead(h, columns, entry, entries, width, start, tile)
                     sums = sums + weights[entry] * load(h, columns[entry] * width + start, inside)
                 sums = finished(sums, row, start, lanes, inside, bias, activation, key, threshold)
                 store(out, row * width + start, inside, sums)

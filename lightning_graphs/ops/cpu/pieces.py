@@ -5,16 +5,32 @@ from typing import Any
 import numpy as np
 
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, inline
-from lightning_graphs.ops.cpu.simd import is_given, load, reinterpret, store, total, where
+from lightning_graphs.ops.cpu.simd import is_given, load, prefetch, reinterpret, store, total, where
 from lightning_graphs.ops.masks import COLUMN_STEP, ELU, LOW_BITS, MIX_FIRST, MIX_SECOND, RELU
 
 # Adding this to a float rounds it to an integer, which then stands in its low bits.
 _ROUNDER = 1.5 * 2**23
+# How many entries ahead a kernel asks for the rows that it will gather.
+_LOOKAHEAD = 12
 
 
 def tile_for(width: int) -> int:
     """How many columns a kernel holds in registers at once. Each tile size is compiled apart."""
     return 16 if width <= 16 else 32 if width <= 32 else 64
+
+
+def layout_for(width: int) -> tuple[int, int]:
+    """The tile and, for the usual widths, the width itself (else 0): as a constant it removes masks and loops."""
+    return (min(width, 128), width) if width in (64, 128, 256) else (tile_for(width), 0)
+
+
+@inline
+def fetch_ahead(rows: Floats, columns: Ints, entry: int, entries: int, width: int, start: int, tile: int) -> None:
+    """Start loading the tile that a later entry will gather: the processor cannot guess where that is."""
+    if tile > 16:
+        at = columns[min(entry + _LOOKAHEAD, entries - 1)] * width + start
+        for line in range(0, tile, 16):
+            prefetch(rows, at + line)
 
 
 @inline

@@ -2,7 +2,9 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable
+import platform
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,7 @@ import numpy as np
 import torch
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 from torch import Tensor
 
@@ -20,6 +23,7 @@ Floats: Any = types.CPointer(types.float32)
 Ints: Any = types.CPointer(types.int32)
 
 _MAX_ARGUMENTS = 22
+_FLUSH_DENORMALS = 0x8040  # The FTZ and DAZ bits of MXCSR.
 # Under this many multiply-adds, waking other threads takes longer than the work.
 _PARALLEL_WORK = 50_000
 
@@ -68,6 +72,24 @@ def parts_for(work: int) -> int:
     return 1 if work < _PARALLEL_WORK else min(torch.get_num_threads(), numba.config.NUMBA_NUM_THREADS)  # type: ignore[attr-defined]
 
 
+@contextmanager
+def _denormals_as_zero(builder: Any) -> Iterator[None]:
+    """Gradients fade with each hop, and many x86 processors take a hundred times longer on numbers under 1e-38."""
+    if platform.machine().lower() not in ("x86_64", "amd64"):
+        yield
+        return
+    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
+    read, write = (
+        cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.sse.{name}mxcsr") for name in ("st", "ld")
+    )
+    before, during = (cgutils.alloca_once(builder, ir.IntType(32)) for _ in range(2))
+    builder.call(read, [builder.bitcast(before, cgutils.voidptr_t)])
+    builder.store(builder.or_(builder.load(before), ir.IntType(32)(_FLUSH_DENORMALS)), during)
+    builder.call(write, [builder.bitcast(during, cgutils.voidptr_t)])
+    yield
+    builder.call(write, [builder.bitcast(before, cgutils.voidptr_t)])
+
+
 @intrinsic
 def _call_kernel(_typing: Any, address: Any, part: Any, parts: Any, words: Any) -> Any:
     # One launcher serves all kernels, because compiling a parallel loop takes a second each time. Every argument is
@@ -77,7 +99,8 @@ def _call_kernel(_typing: Any, address: Any, part: Any, parts: Any, words: Any) 
         word = ir.IntType(64)
         arguments = [*args[1:3], *(builder.load(builder.gep(data, [word(index)])) for index in range(_MAX_ARGUMENTS))]
         signature = ir.FunctionType(ir.VoidType(), [word] * len(arguments))
-        builder.call(builder.inttoptr(args[0], signature.as_pointer()), arguments)
+        with _denormals_as_zero(builder):
+            builder.call(builder.inttoptr(args[0], signature.as_pointer()), arguments)
 
     return types.void(types.int64, types.int64, types.int64, words), lower
 
