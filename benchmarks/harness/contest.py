@@ -131,5 +131,5 @@ def _summary(turns: list[dict[str, Any]], first: dict[str, Any]) -> dict[str, An
         "ms": statistics.median(milliseconds),
         "turns_ms": milliseconds,
         "epochs": sum(turn["epochs"] for turn in turns),
-        "peak_bytes": max(turn.get("peak", 0) for turn in (first, *turns)),
+        "peak_bytes": max((turn["peak"] for turn in (first, *turns) if "peak" in turn), default=None),
     }

@@ -36,15 +36,18 @@ class HostMemory:
 
 
 class DeviceMemory:
-    """Bytes of tensors on the device, over those that were there at `start`."""
+    """Bytes of tensors on the device, over those that the last `release` left, such as cuBLAS's workspaces."""
+
+    def __init__(self) -> None:
+        self.release()
 
     def release(self) -> None:
         gc.collect()
         torch.cuda.empty_cache()
+        self._floor = torch.cuda.memory_allocated()
 
     def start(self) -> None:
         torch.cuda.reset_peak_memory_stats()
-        self._floor = torch.cuda.memory_allocated()
 
     def peak(self) -> int:
         return torch.cuda.max_memory_allocated() - self._floor

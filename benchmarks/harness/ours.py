@@ -11,6 +11,7 @@ from torch import Tensor
 from lightning_graphs.config import Config, override
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.experiments.seeds import fit_seeds
+from lightning_graphs.tracking.local import sqlite_uri
 from lightning_graphs.training.run import Training
 from lightning_graphs.training.trainer import DEFAULT_MAX_EPOCHS
 
@@ -40,6 +41,10 @@ def our_epoch(config: Config, data: NodeData, device: torch.device) -> Callable[
     return epoch
 
 
+def store_uri(folder: Path) -> str:
+    return sqlite_uri(folder / "mlflow.db")
+
+
 def fit(config: Config, data: NodeData, device: torch.device, folder: Path, epochs: int) -> tuple[float, int]:
     """Seconds inside `Trainer.fit`, and the epochs run, of `lightning_graphs.train` on a graph already loaded.
 
@@ -49,7 +54,7 @@ def fit(config: Config, data: NodeData, device: torch.device, folder: Path, epoc
         "runs": 1,
         "trainer.accelerator": device.type,
         "trainer.max_epochs": min(epochs, config.trainer.get("max_epochs", DEFAULT_MAX_EPOCHS)),
-        "tracking.uri": f"sqlite:///{folder / 'mlflow.db'}",
+        "tracking.uri": store_uri(folder),
     }
     with contextlib.redirect_stderr(io.StringIO()):
         (result,) = fit_seeds(override(config, changes), data).results

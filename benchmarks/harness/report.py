@@ -30,8 +30,8 @@ def verdict(timings: Timings, peer: str | None, target: float | None) -> str:
     if target is None:
         return f"{through_fit:.1f}x"
     if timings[peer]["ms"] / target < STEP_ALONE_MS:
-        return f"{step:.2f}x step ({through_fit:.1f}x fit), {_met(step >= target)} {target}x"
-    return f"{through_fit:.2f}x, {_met(through_fit >= target)} {target}x"
+        return f"{step:.2f}x step ({through_fit:.1f}x fit), {met(step >= target)} {target}x"
+    return f"{through_fit:.2f}x, {met(through_fit >= target)} {target}x"
 
 
 def render(saved: Mapping[str, Any]) -> str:
@@ -52,7 +52,7 @@ def milliseconds(timing: Mapping[str, Any]) -> str:
     return f"{timing['ms']:,.0f}" if timing["ms"] >= 100 else f"{timing['ms']:.3g}"
 
 
-def _met(condition: bool) -> str:
+def met(condition: bool) -> str:
     return "met" if condition else "**missed**"
 
 
@@ -92,7 +92,7 @@ def _memory(cells: Sequence[Any]) -> str:
         if "fit" in peaks and peaks.get("stock"):
             share = f"{peaks['fit'] / peaks['stock']:.2f}"
             if cell["graph"] == LARGE and cell["model"] in MAIN_MODELS:
-                share += f", {_met(peaks['fit'] <= MEMORY_SHARE * peaks['stock'])} {MEMORY_SHARE}"
+                share += f", {met(peaks['fit'] <= MEMORY_SHARE * peaks['stock'])} {MEMORY_SHARE}"
         sizes = (f"{peaks[name] / 1e6:,.0f}" if name in peaks else "-" for name in names)
         rows.append([cell["model"], cell["graph"], *sizes, share])
     return table(["model", "graph", *(f"{name}, peak MB" for name in names), "share of stock's"], rows)
@@ -104,7 +104,5 @@ def _scaling(cells: Sequence[Any]) -> str:
     for (model, graph), small in fits.items():
         if graph in TENTHS and (model, LARGE) in fits:
             costs = (fits[model, LARGE][key] / small[key] for key in ("ms", "peak_bytes"))
-            rows.append(
-                [model, TENTHS[graph], *(f"{c:.1f}x, {_met(c <= TENFOLD_COST)} {TENFOLD_COST}x" for c in costs)]
-            )
+            rows.append([model, TENTHS[graph], *(f"{c:.1f}x, {met(c <= TENFOLD_COST)} {TENFOLD_COST}x" for c in costs)])
     return table(["model", "ten times the edges, on", "time", "memory"], rows)

@@ -1,7 +1,7 @@
 """What runs in a contender's process. `ours` has the modes `step` and `fit`; a peer has `eager` and `replayed`."""
 
 import dataclasses
-import gc
+import math
 import os
 import time
 import warnings
@@ -33,7 +33,7 @@ class _Entry:
     config: Config
     data: NodeData
     epochs: dict[str, Callable[[], Tensor]] = field(default_factory=dict)
-    seconds_an_epoch: float = 0
+    seconds_an_epoch: float = math.inf
 
 
 class Worker:
@@ -52,7 +52,6 @@ class Worker:
                 self._fit(self._entries[_SMALL], 0)
             self._entries.clear()
         self.memory = DeviceMemory() if self.device.type == "cuda" else HostMemory()
-        gc.freeze()  # Otherwise each collection between cells would walk all the libraries' objects.
 
     def describe(self) -> dict[str, Any]:
         name = torch.cuda.get_device_name() if self.device.type == "cuda" else "CPU"
@@ -69,7 +68,10 @@ class Worker:
     def prepare(self, cell: Cell, mode: str) -> dict[str, Any]:
         """Build the contender and run its first epoch. Gives that epoch's `seconds` and the `peak`, or an `error`."""
         self.load(cell)
-        return self._guarded(lambda: {"seconds": self._warm_up(cell, mode), "epochs": 1})
+        outcome = self._guarded(lambda: {"seconds": self._warm_up(cell, mode), "epochs": 1})
+        if self.device.type == "cuda" and (self.contender == "compiled" or "error" in outcome):
+            torch.cuda.empty_cache()  # Many processes share the device.
+        return outcome
 
     def turn(self, cell: Cell, mode: str, seconds: float) -> dict[str, Any]:
         """Run epochs for about `seconds`, and at least one."""
@@ -92,16 +94,14 @@ class Worker:
     def _guarded(self, work: Callable[[], dict[str, Any]]) -> dict[str, Any]:
         self.memory.start()
         try:
-            return work() | {"peak": self.memory.peak()}
+            # A process that compiles holds several cells at once, so its peak is no one cell's.
+            return work() | ({} if self.contender == "compiled" else {"peak": self.memory.peak()})
         except NoPeer as error:
             return {"error": str(error)}
         except Exception as error:
             if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
                 return {"error": "does not fit in memory"}
             return {"error": f"failed: {type(error).__name__}: {' '.join(str(error).split())[:200]}"}
-        finally:
-            if self.device.type == "cuda" and self.contender == "compiled":
-                torch.cuda.empty_cache()  # Many of these share the device while they compile.
 
     def _warm_up(self, cell: Cell, mode: str) -> float:
         self.load(cell)

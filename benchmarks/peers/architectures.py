@@ -154,7 +154,7 @@ class DAGNN(_PredictThenPropagate):
     def forward(self, x: Any) -> Tensor:
         powers = [self.predict(x)]
         for _ in range(self.depth):
-            powers.append(self.matrix @ powers[-1])
+            powers.append(self.matrix.mm(powers[-1]))
         by_hop = torch.stack(powers)
         return ((by_hop @ self.gate).sigmoid() * by_hop).sum(0)
 
@@ -175,7 +175,7 @@ class TreeLSTM(nn.Module):
             enter, forget, candidate, leave = gates.chunk(4, 1)
             entering = enter.sigmoid() * candidate.contiguous().tanh()
             cell = entering if cell is None else torch.addcmul(entering, forget.sigmoid(), cell)
-            h = self.matrix @ (leave.sigmoid() * cell.tanh())
+            h = self.matrix.mm(leave.sigmoid() * cell.tanh())
         return self.classifier(self.dropout(h.relu()))
 
 
@@ -193,6 +193,8 @@ FLAT: dict[str, Callable[[Any, Form], nn.Module]] = {
 
 
 def flat_peer(ours: Any, form: Form) -> nn.Module:
+    if type(ours).__name__ in ("DeepWalk", "Planetoid"):
+        raise NoPeer("no peer: its time goes on random walks, for which PyTorch Geometric needs a compiled extra")
     if type(ours).__name__ not in FLAT:
         raise NoPeer(f"no peer is written for {type(ours).__name__}")
     return FLAT[type(ours).__name__](ours, form)

@@ -80,8 +80,8 @@ def _widens(x: Tensor | Csr, weight: Tensor) -> bool:
 class Convolution(Linear):
     def transform(self, x: Any, matrix: Any) -> Tensor:
         if _widens(x, self.weight):
-            return affine(matrix @ x, self.weight, self.bias)
-        return affine(matrix, x @ self.weight, self.bias)
+            return affine(matrix.mm(x), self.weight, self.bias)
+        return affine(matrix, x.mm(self.weight), self.bias)
 
 
 class Sage(Linear):
@@ -92,8 +92,8 @@ class Sage(Linear):
     def transform(self, x: Any, matrix: Any) -> Tensor:
         own = affine(x, self.weight, self.bias)
         if _widens(x, self.weight):
-            return affine(matrix @ x, self.message_weight, own)
-        return affine(matrix, x @ self.message_weight, own)
+            return affine(matrix.mm(x), self.message_weight, own)
+        return affine(matrix, x.mm(self.message_weight), own)
 
 
 class Attention(Layer):
@@ -108,7 +108,7 @@ class Attention(Layer):
     def transform(self, x: Any, matrix: Csr) -> Tensor:
         heads = []
         for weight, vector, bias in zip(self.weights, self.vectors, self.biases, strict=True):
-            h = x @ weight
+            h = x.mm(weight)
             shares = softmax(edge_logits(matrix, *(vector @ h.T).unbind()), matrix.rows, num_nodes=len(h))
             heads.append(matrix.product(h, bias, self.on_edges(shares)))
         if len(heads) == 1:
@@ -124,7 +124,7 @@ class Chebyshev(Linear):
         self.higher_weights = torch.nn.ParameterList(map(copied, ours.higher_weights))
 
     def transform(self, x: Any, matrix: Csr) -> Tensor:
-        terms = [affine(x, self.weight, self.bias), *(x @ weight for weight in self.higher_weights)]
+        terms = [affine(x, self.weight, self.bias), *(x.mm(weight) for weight in self.higher_weights)]
         current, previous = terms.pop(), None
         while terms:
             rest = terms.pop() if previous is None else terms.pop() - previous

@@ -29,7 +29,8 @@ class Sparse:
         """base + matrix h, with `values` in place of the matrix's own."""
         raise NotImplementedError
 
-    def __matmul__(self, h: Tensor) -> Tensor:
+    def mm(self, h: Tensor) -> Tensor:
+        """As `Tensor.mm`. An overloaded `@` would break torch.compile's graph."""
         return self.product(h)
 
     def with_values(self, values: Tensor) -> Self:
@@ -91,7 +92,7 @@ class Form:
         return self.layers[type(ours).__name__](ours, self)
 
     def links(self) -> Any:
-        """The adjacency as GRAHIES pools it: it has `@` and `misfit`, as `DenseLinks` does."""
+        """The adjacency as GRAHIES pools it: it has `mm` and `misfit`, as `DenseLinks` does."""
         raise NotImplementedError
 
 
@@ -101,7 +102,7 @@ class DenseLinks:
     def __init__(self, adjacency: Tensor) -> None:
         self.adjacency = adjacency
 
-    def __matmul__(self, assignment: Tensor) -> Tensor:
+    def mm(self, assignment: Tensor) -> Tensor:
         return self.adjacency @ assignment
 
     def misfit(self, assignment: Tensor, coarse: Tensor) -> Tensor:

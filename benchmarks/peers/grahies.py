@@ -32,7 +32,7 @@ class _Level(nn.Module):
 
     def propensities(self, h: Tensor, mean: Any) -> Tensor:
         for _ in range(self.smoothing):
-            h = mean @ h
+            h = mean.mm(h)
         if self.cosine:
             return F.normalize(h - h.mean(0)) @ (F.normalize(self.embeddings).T / self.temperature)
         return h @ (self.embeddings.T / self.temperature)
@@ -66,7 +66,7 @@ class Grahies(nn.Module):
                 mean = _normalised(links.adjacency, "row")
             propensities = level.propensities(h, mean)
             assignment = propensities.softmax(1)
-            coarse, sizes = assignment.T @ (links @ assignment), assignment.sum(0)
+            coarse, sizes = assignment.T @ links.mm(assignment), assignment.sum(0)
             if self.training:
                 penalty = penalty + self._penalty(links, propensities, assignment, coarse, sizes)
             features = assignment.T @ h / (sizes[:, None] + 1e-6) if self.pooled else level.embeddings

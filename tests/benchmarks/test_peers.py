@@ -72,6 +72,14 @@ def test_a_peer_learns_with_dropout_on(graphs, form, model):
     assert max(accuracies) > max(0.6, accuracies[0])
 
 
+@pytest.mark.parametrize("model", ["gtan", "grahies_sage"])
+def test_the_stock_peer_compiles_as_one_graph(graphs, model):
+    data, config = graphs[0], small(model, "cora", {"model.depth": 1})
+    ours = assembly.model_for(config, data.num_features, data.num_classes, data.num_nodes)
+    peer = Peer("stock", ours, config, data, CPU)
+    assert torch.compile(peer, backend="eager", fullgraph=True)().isfinite()
+
+
 def test_a_setting_that_no_peer_has_is_refused(graphs):
     with pytest.raises(NoPeer, match="GraphSAGE"):
         peer_epoch("stock", load_config(None, ["model.name=sage", "model.aggregator=max"]), graphs[0], CPU)
