@@ -11,6 +11,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 # Imported on first use: they need torch, and `--help` should not wait for that.
 _EXPORTS = {
+    "explanation": "experiments.explanations:explanation",
     "predictions": "experiments.predictions:predictions",
     "train": "experiments.job:train",
 }

@@ -10,6 +10,7 @@ from lightning_graphs import __version__
 COMMANDS = {
     "fit": "train a model, test its best weights and log to MLflow",
     "predict": "write a trained run's prediction for every node",
+    "explain": "show why a node got its prediction, or the learned hierarchy",
     "ui": "open the MLflow UI on the tracking store",
 }
 

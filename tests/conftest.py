@@ -57,7 +57,7 @@ def fit(store):
     import lightning_graphs
 
     def run(*overrides, config=None):
-        small = ["data.name=synthetic", "data.num_nodes=200", "trainer.max_epochs=8"]
+        small = ["data.name=synthetic", "data.num_nodes=200", "trainer.max_epochs=8", "tracking.report=false"]
         return lightning_graphs.train(None, config, [*small, *overrides])
 
     return run

@@ -53,6 +53,7 @@ class TrackingConfig:
     uri: str | None = setting(None, "The MLflow store. Default: `$MLFLOW_TRACKING_URI`, else `mlruns/mlflow.db`.")
     experiment: str = setting("lightning_graphs", "The MLflow experiment.")
     run_name: str | None = setting(None, "The run's name. Default: the model and the data set.")
+    report: bool = setting(True, "Store figures of the trained model. Runs under a parent never get them.")
     save_seconds: float = setting(10.0, "Seconds between saves of the metrics and the state to resume.", at_least=0)
 
 

@@ -1,6 +1,7 @@
 """One training, with all that it stores in its MLflow run."""
 
 from lightning_graphs.experiments import records
+from lightning_graphs.experiments.reporting import store_report
 from lightning_graphs.experiments.saved_model import store_model
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.training.run import RunResult, Training
@@ -14,6 +15,7 @@ def complete_run(training: Training, run: TrackedRun) -> RunResult:
     result = training.fit(run)
     store_model(run, training)
     records.record_result(run, result)
+    store_report(run, training, result)
     if run.tags.get(STATE_TAG):
         run.log(tags={STATE_TAG: ""})
         run.discard(STATE_FOLDER)

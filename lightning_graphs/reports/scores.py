@@ -1,0 +1,76 @@
+"""Counts behind a run's figures: which classes are confused, and whether confidence is earned."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+
+from lightning_graphs.prediction.calibration import probabilities
+
+_BINS = 10
+_MOST_PROBABILITIES = 2_000_000
+
+
+@dataclass(frozen=True)
+class ClassCounts:
+    """For each class, its true members, its predicted members, and those that are both."""
+
+    true: np.ndarray
+    predicted: np.ndarray
+    hits: np.ndarray
+
+    @staticmethod
+    def of(predicted: np.ndarray, labels: np.ndarray, classes: int) -> "ClassCounts":
+        """Both are class indices [nodes], or yes and no for each label [nodes, classes]."""
+        if labels.ndim == 2:
+            return ClassCounts((labels > 0).sum(0), predicted.sum(0), (predicted & (labels > 0)).sum(0))
+        parts = (labels, predicted, labels[labels == predicted])
+        return ClassCounts(*(np.bincount(part, minlength=classes) for part in parts))
+
+    @property
+    def present(self) -> np.ndarray:
+        return np.flatnonzero(self.true + self.predicted)
+
+    def scores(self) -> dict[str, np.ndarray]:
+        """A score with nothing to divide by is 0."""
+        return {
+            "precision": self.hits / self.predicted.clip(1),
+            "recall": self.hits / self.true.clip(1),
+            "F1": 2 * self.hits / (self.true + self.predicted).clip(1),
+        }
+
+
+def confusion(predicted: np.ndarray, labels: np.ndarray, shown: np.ndarray, classes: int) -> np.ndarray:
+    """Labels by predictions, for the classes `shown`; all the others are the last row and column."""
+    side = len(shown) + 1
+    position = np.full(classes, side - 1)
+    position[shown] = np.arange(len(shown))
+    return np.bincount(position[labels] * side + position[predicted], minlength=side * side).reshape(side, side)
+
+
+@dataclass(frozen=True)
+class Reliability:
+    """For each bin of confidence that is not empty: its predictions, their mean confidence, and the share right."""
+
+    counts: np.ndarray
+    confidence: np.ndarray
+    accuracy: np.ndarray
+
+    @staticmethod
+    def of(logits: Tensor, labels: np.ndarray, temperature: float) -> "Reliability":
+        """With several labels a node, each yes or no counts as one prediction."""
+        step = -(-logits.numel() // _MOST_PROBABILITIES)
+        chances, labels = probabilities(logits[::step], temperature, labels.ndim == 2).numpy(), labels[::step]
+        if labels.ndim == 2:
+            confidence, right = np.maximum(chances, 1 - chances).ravel(), ((chances > 0.5) == (labels > 0)).ravel()
+        else:
+            confidence, right = chances.max(1), chances.argmax(1) == labels
+        bins = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
+        counts = np.bincount(bins)
+        used = counts > 0
+        return Reliability(counts[used], *(np.bincount(bins, of)[used] / counts[used] for of in (confidence, right)))
+
+    @property
+    def error(self) -> float:
+        """The expected calibration error."""
+        return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.counts))

@@ -1,0 +1,110 @@
+"""What every report is about: a trained model's output on a graph, under the user's own names."""
+
+import difflib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from lightning_graphs.data.node_data import UNLABELLED, NodeData, Split
+from lightning_graphs.errors import UserError
+from lightning_graphs.models import Output
+from lightning_graphs.prediction.calibration import probabilities
+from lightning_graphs.prediction.table import PARTS, node_ids
+from lightning_graphs.training.checkpoint import Checkpoint
+
+# A terminal would obey these, and XML cannot hold most of them.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MOST_IDS_COMPARED = 20_000
+
+
+def printable(name: str, width: int | None = None) -> str:
+    """A user's text on one line. If it is longer than `width` it loses its middle, since names often differ last."""
+    name = _CONTROLS.sub("\ufffd", name)
+    if width is None or len(name) <= width:
+        return name
+    tail = width // 3
+    return f"{name[: width - tail - 1]}…{name[-tail:]}"
+
+
+def class_title(name: str) -> str:
+    """A bare number, as the benchmark sets have, would pass for a count."""
+    return f"class {name}" if name.isdigit() else name
+
+
+@dataclass(eq=False)
+class Subject:
+    title: str
+    run_id: str
+    checkpoint: Checkpoint
+    data: NodeData
+    output: Output
+
+    @property
+    def split(self) -> Split:
+        return self.data.splits[self.checkpoint.split]
+
+    @cached_property
+    def ids(self) -> pd.Index:
+        return node_ids(self.data)
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        """As a reader sees them."""
+        return [class_title(name) for name in self.data.class_names]
+
+    @cached_property
+    def predicted(self) -> np.ndarray:
+        """Each node's likeliest class."""
+        return self.output.logits.float().numpy().argmax(1)
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The labels that a report may use. With `test=false`, those are the training and validation nodes' alone."""
+        labels = self.data.y.numpy()
+        if self.checkpoint.config.test:
+            return labels
+        shown = np.full_like(labels, UNLABELLED)
+        for nodes in (self.split.train.numpy(), self.split.val.numpy()):
+            shown[nodes] = labels[nodes]
+        return shown
+
+    def label_names(self, node: int) -> list[str] | None:
+        label = self.labels[node]
+        if (label == UNLABELLED).any():
+            return None
+        return [self.data.class_names[index] for index in (np.flatnonzero(label) if label.ndim else [label])]
+
+    def part_of(self, node: int) -> str | None:
+        return next((part for part in PARTS if (getattr(self.split, part) == node).any()), None)
+
+    def chances(self, logits: Tensor) -> np.ndarray:
+        """Calibrated probabilities, as `predict` writes them."""
+        return probabilities(logits, self.checkpoint.temperature, self.data.multi_label).numpy()
+
+    def feature_name(self, index: int) -> str:
+        return f"feature {index}" if self.data.feature_names is None else self.data.feature_names[index]
+
+    def locate(self, name: str) -> int:
+        found = np.flatnonzero(self.ids == name)
+        if len(found):
+            return int(found[0])
+        near = _near(name, self.ids)
+        way_out = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
+        raise UserError(
+            f"--node {name!r}: {self.data.name} has no such node. {way_out}"
+            f"Its {len(self.ids):,} ids start with {self.ids[0]!r} and end with {self.ids[-1]!r}."
+        )
+
+
+def _near(name: str, ids: pd.Index) -> list[str]:
+    name, folded = name.strip().lower(), ids.str.lower()
+    # One slip leaves half of a name whole, and comparing every id of a large graph would take minutes.
+    half = len(name) // 2
+    likeness = folded.str.startswith(name[:half]).astype(int) + folded.str.endswith(name[half:]).astype(int)
+    likely = np.argsort(-np.asarray(likeness), kind="stable")[:_MOST_IDS_COMPARED]
+    spelling = dict(zip(folded[likely].tolist(), ids[likely].tolist(), strict=True))
+    return [spelling[match] for match in difflib.get_close_matches(name, list(spelling))]

@@ -1,0 +1,99 @@
+"""A tree network's logit as a sum over its unrolled tree, and where its attention goes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from lightning_graphs import ops
+from lightning_graphs.models.gtan import AttentionSum
+from lightning_graphs.models.gtcn import NormalizedSum
+from lightning_graphs.models.layers import Dense
+from lightning_graphs.models.tree import GraphTreeNetwork
+from lightning_graphs.ops import Activation, Graph, Hop, Matrix, SparseMatrix
+from lightning_graphs.ops.plain import attention_weights
+
+
+@dataclass
+class Unrolled:
+    logit: Tensor
+    initial: list[Tensor]  # z as each depth reads it, from the root down; the logit is affine in these
+    attention: list[Hop]  # from the root down; empty where the weights are fixed
+
+
+def can_unroll(model: GraphTreeNetwork) -> bool:
+    return type(model.aggregation) in (NormalizedSum, AttentionSum) and type(model.classifier) is Dense
+
+
+def unroll(model: GraphTreeNetwork, x: Matrix, graph: Graph, target: int) -> Unrolled:
+    """Run the model on a graph cut around one node, with attention and activations as constant factors.
+
+    The result is the model's own. GTCN has neither, so there nothing is held that could have changed.
+    """
+    z = model.input_transform(x)
+    h = z.view_as(z)
+    initial, attention = [h], []
+    for step, hop in enumerate(model.aggregation.structure(graph, len(model.dropouts))):
+        initial.append(z[: hop.shape[0]])
+        if isinstance(model.aggregation, AttentionSum):
+            with torch.no_grad():
+                weights, own = attention_weights(hop, h, initial[-1], model.aggregation.vector(step))
+            hop = Hop(SparseMatrix(hop, weights), own)
+            attention.append(hop)
+        sums = ops.hop(hop.neighbours, h, hop.own, initial[-1])
+        h = _gated(model.hop_transforms[step](sums) if model.hop_transforms else sums, model.activation)
+    return Unrolled(model.classifier(_gated(h, model.final_activation))[0, target], initial[::-1], attention[::-1])
+
+
+def _gated(sums: Tensor, activation: Activation) -> Tensor:
+    if activation == "identity":
+        return sums
+    fixed = sums.detach()
+    return sums * torch.where(fixed == 0, 1, ops.finish(fixed, activation=activation) / fixed)
+
+
+def attention_flow(attention: Sequence[Hop]) -> list[tuple[Tensor, float]]:
+    """For each depth, how much of the root's attention reaches each node, and how much goes no deeper."""
+    reaching, flow = torch.ones(1), []
+    for hop in attention:
+        flow.append((reaching, float(reaching @ hop.own)))
+        reaching = _passed_down(hop, reaching, "sum")
+    return [*flow, (reaching, float(reaching.sum()))]
+
+
+def strongest_paths(attention: Sequence[Hop], count: int) -> list[tuple[list[int], float]]:
+    """Paths from the root with the largest product of attention weights, one at most for each last node and depth.
+
+    A path ends where a node attends to its own features, and that weight is its last factor.
+    """
+    best = [torch.ones(1)]
+    for hop in attention:
+        best.append(_passed_down(hop, best[-1], "amax"))
+    ends = []
+    for depth in range(1, len(best)):
+        weights = best[depth] * attention[depth].own if depth < len(attention) else best[depth]
+        top = weights.topk(min(count, len(weights)))
+        ends += [(weight, depth, node) for weight, node in zip(top.values.tolist(), top.indices.tolist(), strict=True)]
+    paths = []
+    for weight, depth, node in sorted((end for end in ends if end[0] > 0), reverse=True)[:count]:
+        path = [node]
+        for above in reversed(range(depth)):
+            parents, weights = links_into(attention[above].neighbours, path[0])
+            path.insert(0, int(parents[(best[above][parents] * weights).argmax()]))
+        paths.append((path, weight))
+    return paths
+
+
+def links_into(matrix: Matrix, child: int) -> tuple[Tensor, Tensor]:
+    """The nodes that read from `child`, and with what weights."""
+    assert isinstance(matrix, SparseMatrix)
+    entries = (matrix.pattern.indices == child).nonzero().squeeze(1)
+    return torch.searchsorted(matrix.pattern.indptr, entries.int(), right=True) - 1, matrix.values[entries]
+
+
+def _passed_down(hop: Hop, amounts: Tensor, reduction: str) -> Tensor:
+    assert isinstance(hop.neighbours, SparseMatrix)
+    pattern = hop.neighbours.pattern
+    passed = amounts[pattern.rows()] * hop.neighbours.values
+    return torch.zeros(hop.shape[1]).scatter_reduce(0, pattern.indices.long(), passed, reduction)

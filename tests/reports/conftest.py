@@ -1,0 +1,48 @@
+import pytest
+import torch
+
+from lightning_graphs.config import load_config
+from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.models.registry import build_model
+from lightning_graphs.prediction.table import model_output
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.training.checkpoint import Checkpoint
+
+
+@pytest.fixture
+def graph():
+    """Random by default, with its last node isolated."""
+
+    def make(edges=None, nodes=40, features=12, classes=3, directed=False, **fields):
+        torch.manual_seed(0)
+        pairs = torch.randint(nodes - 1, (2, 2 * nodes)) if edges is None else torch.tensor(edges).T
+        pairs = pairs if directed else torch.cat([pairs, pairs.flip(0)], 1)
+        defaults = {
+            "x": torch.randn(nodes, features),
+            "y": torch.randint(classes, (nodes,)),
+            "edge_index": pairs[:, pairs[0] != pairs[1]].unique(dim=1),
+            "class_names": [f"kind {number}" for number in range(classes)],
+            "splits": [Split(*(torch.arange(start, nodes, 3) for start in range(3)))],
+        }
+        return NodeData("toy", **defaults | fields)
+
+    return make
+
+
+@pytest.fixture
+def untrained():
+    """A model with random weights and biases, and what reports say of it."""
+
+    def make(data, name, *overrides, **settings):
+        torch.manual_seed(1)
+        model = build_model(name, data.num_features, data.num_classes, data.num_nodes, **settings)
+        for key, parameter in model.named_parameters():
+            if key.endswith("bias"):
+                parameter.data.normal_(std=0.3)
+        model.prepare(*model.inputs(data.x, data.edge_index, data.edge_weight), model.loss_weights)
+        config = load_config(None, ["data.name=synthetic", *overrides])
+        sizes = (data.num_features, data.num_nodes, data.class_names, data.multi_label)
+        checkpoint = Checkpoint(config, {}, *sizes, fingerprint="", encoding={}, split=0)
+        return Subject(name, "0" * 32, checkpoint, data, model_output(model.eval(), data)), model
+
+    return make
