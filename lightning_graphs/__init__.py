@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 
 # MLflow reads this when it is imported, so it is set before any of our modules can import it.
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
 
 # Imported on first use: they need torch, and `--help` should not wait for that.
 _EXPORTS = {

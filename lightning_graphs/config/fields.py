@@ -83,7 +83,7 @@ def _converted(kind: Any, value: Any) -> Any:
     try:
         node = OmegaConf.structured(_holder(kind))
         OmegaConf.update(node, "value", value)
-        return OmegaConf.to_container(node)["value"]  # type: ignore[index, call-overload]
+        return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)["value"]  # type: ignore[index, call-overload]
     except OmegaConfBaseException:
         raise ValueError(_KINDS[bare]) from None
 

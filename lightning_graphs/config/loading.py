@@ -8,6 +8,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from lightning_graphs.config.data import BENCHMARKS
 from lightning_graphs.config.fields import build_section, field_types, is_text, type_at
 from lightning_graphs.config.schema import Config
 from lightning_graphs.errors import UserError, suggest
@@ -16,6 +17,7 @@ from lightning_graphs.errors import UserError, suggest
 Overrides = Sequence[str] | Mapping[str, Any]
 AnyConfig = TypeVar("AnyConfig", bound=Config)
 
+_DATASETS = (*BENCHMARKS, "synthetic")
 _PACKAGE = Path(__file__).resolve().parents[1]
 # A wheel holds the shipped folders inside the package, a checkout beside it.
 SHIPPED_ROOT = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
@@ -50,6 +52,8 @@ def load_config(
             raise UserError("datasets must map each data set's name to its settings.")
         layers += [file, settings.get(dataset, {})]
         for name in settings.keys() - {dataset}:
+            if name not in _DATASETS and "." not in str(name):
+                problems.append(f"datasets.{name} is not a data set. {suggest(str(name), _DATASETS)}")
             build_section(schema, settings[name], f"datasets.{name}.", problems)
     return _built(schema, _merged([_interpolated(layers, changes), changes]), problems)
 

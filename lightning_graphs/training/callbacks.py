@@ -99,13 +99,15 @@ class Progress(pl.Callback):
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
         total = trainer.max_epochs if trainer.max_epochs and trainer.max_epochs > 0 else None
+        pause = 0.2 if sys.stderr.isatty() else 10  # A log file needs few redraws.
         self._bar = tqdm(
             desc=self.name,
             total=total,
             initial=len(self.history.rows),
             unit="epoch",
             leave=False,
-            mininterval=0.2 if sys.stderr.isatty() else 10,
+            mininterval=pause,
+            delay=0 if sys.stderr.isatty() else pause,
             disable=not trainer.is_global_zero,
         )
 

@@ -10,7 +10,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 
-from lightning_graphs.config import Config
+from lightning_graphs.config import Config, override
 from lightning_graphs.data.datamodule import GraphDataModule
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import UserError
@@ -74,6 +74,7 @@ class Training:
         self.model = assembly.model_for(self.config, data.num_features, data.num_classes, data.num_nodes)
         self._random_state = random_state.capture(_CPU)
         self.idle_settings = assembly.idle_settings(config, self.model)
+        self.config = override(self.config, dict.fromkeys(self.model.idle_settings() - set(self.idle_settings)))
         balanced = config.loss.class_weights == "balanced"
         class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
         self.module = NodeClassifier(

@@ -47,6 +47,9 @@ class Saver(pl.Callback):
             self._handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
 
     def on_train_epoch_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
+        # The state was saved right here. Lightning would take it for the middle of the epoch before, and skip one.
+        if trainer.fit_loop.restarting:
+            trainer.fit_loop.restarting = False
         due = self._signal is not None or time.perf_counter() - self._saved >= self.interval
         if due and len(self.history.rows) > self._sent:
             self._save(trainer)
