@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -21,8 +22,9 @@ from lightning_graphs.config import Config
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.training.allocator import reusing_memory
 
-MIN_FIT_EPOCHS = 3
+MIN_FIT_EPOCHS = 5
 # The first epoch compiles, and the second records a graph or tunes a kernel.
 _CUDA_WARM_UPS = 2
 _SMALL = Cell("gcn", "synthetic")
@@ -125,10 +127,11 @@ class Worker:
         return peer_epoch("stock" if compiled else self.contender, entry.config, entry.data, self.device, compiled)
 
     def _run(self, entry: _Entry, mode: str, seconds: float) -> dict[str, Any]:
-        epoch, epochs, spent, started = entry.epochs[mode], 0, 0.0, time.perf_counter()
-        while not epochs or spent < seconds:
-            epoch().item()  # Early stopping has to read the score, which also waits for the device.
-            epochs, spent = epochs + 1, time.perf_counter() - started
+        with reusing_memory() if mode == "step" else nullcontext():  # As in `fit`.
+            epoch, epochs, spent, started = entry.epochs[mode], 0, 0.0, time.perf_counter()
+            while not epochs or spent < seconds:
+                epoch().item()  # Early stopping has to read the score, which also waits for the device.
+                epochs, spent = epochs + 1, time.perf_counter() - started
         entry.seconds_an_epoch = spent / epochs
         return {"seconds": spent, "epochs": epochs}
 
