@@ -10,6 +10,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Test workers already fill the cores, and OpenMP threads that wait for each other by spinning would fight them.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# With no GPU, Triton's kernels run in its interpreter. It reads this as it is imported, which PyTorch may do early.
+if not shutil.which("nvidia-smi"):
+    os.environ["TRITON_INTERPRET"] = "1"
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from lightning_graphs import ops
-from lightning_graphs.models.base import NodeModel, Output, leading
+from lightning_graphs.models.base import NodeModel, Output
 from lightning_graphs.models.layers import Dense
 from lightning_graphs.ops import Activation, AnyGraph, Matrix
 
@@ -78,9 +78,9 @@ class GraphTreeNetwork(NodeModel):
 
     def propagate(self, z: Tensor, graph: AnyGraph) -> Tensor:
         """h^0, from the initial features."""
-        h = z
-        for step, structure in enumerate(self.aggregation.structure(graph, len(self.dropouts))):
-            z = leading(z, structure.shape[0])
+        h, structures = z, self.aggregation.structure(graph, len(self.dropouts))
+        initial = ops.leading_rows(z, (structure.shape[0] for structure in structures))
+        for step, (structure, z) in enumerate(zip(structures, initial, strict=True)):
             dropout = self.dropouts[step] if self.training else 0
             if self.hop_transforms:
                 h = self.hop_transforms[step](self.aggregation(step, structure, h, z, "identity", 0))

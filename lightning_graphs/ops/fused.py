@@ -1,9 +1,12 @@
 """Autograd for the primitives, written once over a device's kernels.
 
-A device is a module with the functions of `ops.cpu`. They take contiguous float32 tensors whose shapes were checked.
+A device is a module with the functions of `ops.cpu`. They take contiguous float32 tensors whose shapes were checked;
+only `linear`'s weight may be a transposed view.
 """
 
 import importlib
+import importlib.util
+from collections.abc import Iterable, Iterator
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -16,6 +19,8 @@ from lightning_graphs.ops.masks import UNFINISHED, Finish, Mask
 from lightning_graphs.ops.sparse import Pattern, SparseMatrix
 
 _KERNEL_MODULES = {"cpu": "lightning_graphs.ops.cpu"}
+if torch.version.cuda and importlib.util.find_spec("triton"):
+    _KERNEL_MODULES["cuda"] = "lightning_graphs.ops.gpu"
 
 
 @cache
@@ -101,7 +106,7 @@ class _Linear(torch.autograd.Function):
         needs_x, needs_weight, needs_bias, _ = ctx.needs_input_grad
         grad, _, bias_grad = _unfinish(grad, out, ctx.then, None, needs_bias)
         kernels = _kernels(grad)
-        x_grad = kernels.linear(grad, weight.T.contiguous(), None, UNFINISHED) if needs_x else None
+        x_grad = kernels.linear(grad, weight.T, None, UNFINISHED) if needs_x else None
         return x_grad, kernels.pool(x, grad) if needs_weight else None, bias_grad, None
 
 
@@ -117,7 +122,7 @@ class _Pool(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         left, right = ctx.saved_tensors
         kernels = _kernels(left)
-        left_grad = kernels.linear(right, _ready(grad.T), None, UNFINISHED) if ctx.needs_input_grad[0] else None
+        left_grad = kernels.linear(right, _ready(grad).T, None, UNFINISHED) if ctx.needs_input_grad[0] else None
         return left_grad, kernels.linear(left, _ready(grad), None, UNFINISHED) if ctx.needs_input_grad[1] else None
 
 
@@ -171,9 +176,9 @@ class _Attend(torch.autograd.Function):
         entry_mask: Mask | None,
         then: Finish,
     ) -> Tensor:
-        out, kept = _kernels(h).attend(pattern, h, z, attention, bias, entry_mask, then)
+        out, kept = _kernels(h).attend(pattern, h, z, attention, bias, entry_mask, then, ctx is not None)
         if ctx is not None:
-            ctx.settings = pattern, then
+            ctx.settings = pattern, entry_mask, then
             ctx.save_for_backward(h, z, attention, _kept_output(out, then), *kept)
         return out
 
@@ -181,9 +186,10 @@ class _Attend(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         h, z, attention, out, *kept = ctx.saved_tensors
-        pattern, then = ctx.settings
+        pattern, entry_mask, then = ctx.settings
         grad, _, bias_grad = _unfinish(grad, out, then, None, ctx.needs_input_grad[3])
-        return *_kernels(grad).attend_backward(pattern, h, z, attention, kept, grad), bias_grad, None, None, None
+        grads = _kernels(grad).attend_backward(pattern, h, z, attention, kept, grad, entry_mask)
+        return *grads, bias_grad, None, None, None
 
 
 class _Assign(torch.autograd.Function):
@@ -227,6 +233,30 @@ class _Project(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
         return *_kernels(grad).project_backward(*ctx.saved_tensors, _ready(grad)), None
+
+
+class _Lend(torch.autograd.Function):
+    """The leading rows, and the whole again for the next borrower, whose gradient then serves as the running sum."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rows: int) -> tuple[Tensor, Tensor]:
+        ctx.set_materialize_grads(False)
+        ctx.shape = values.shape
+        return values[:rows], values[:]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor | None, total: Tensor | None) -> Any:
+        if grad is not None:
+            total = grad.new_zeros(ctx.shape) if total is None else total
+            total[: len(grad)].add_(grad)
+        return total, None
+
+
+def leading_rows(values: Tensor, counts: Iterable[int]) -> Iterator[Tensor]:
+    for count in counts:
+        part, values = _Lend.apply(values, count) if values.requires_grad else (values[:count], values)
+        yield part
 
 
 def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:

@@ -4,6 +4,9 @@ Backward recomputes a mask and stores none, a sparse matrix drops the same entri
 device draws the same mask from the same key.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,6 +21,9 @@ ACTIVATION_CODES = {"identity": IDENTITY, "relu": RELU, "elu": ELU}
 MIX_FIRST, MIX_SECOND, COLUMN_STEP = 0x21F0AAAD, 0x735A2D97, 0x9E3779B1
 LOW_BITS = 0xFFFFFFFF
 
+_KEYS_AT_ONCE = 32
+_spare_keys: ContextVar[dict[torch.device, list[Tensor]] | None] = ContextVar("spare_keys", default=None)
+
 
 @dataclass(frozen=True)
 class Mask:
@@ -29,7 +35,7 @@ class Mask:
     def draw(rate: float, device: torch.device) -> "Mask | None":
         if not 0 <= rate < 1:
             raise ValueError(f"A dropout rate must be at least 0 and below 1, not {rate}.")
-        return Mask(rate, torch.empty((), dtype=torch.int64, device=device).random_()) if rate else None
+        return Mask(rate, _key(device)) if rate else None
 
     @property
     def threshold(self) -> int:
@@ -39,6 +45,25 @@ class Mask:
     def keeps(self, rows: Tensor, columns: Tensor) -> Tensor:
         seeds = _mix(rows.long() + (self.key & LOW_BITS)) ^ (self.key >> 32)
         return _mix(seeds + columns.long() * COLUMN_STEP) >= self.threshold
+
+
+@contextmanager
+def keys_in_bulk() -> Iterator[None]:
+    """Inside, masks on a GPU take their keys from one draw, where each would otherwise cost a launch."""
+    token = _spare_keys.set({})
+    try:
+        yield
+    finally:
+        _spare_keys.reset(token)
+
+
+def _key(device: torch.device) -> Tensor:
+    spare = _spare_keys.get() if device.type == "cuda" else None
+    if spare is None:
+        return torch.empty((), dtype=torch.int64, device=device).random_()
+    if not spare.get(device):
+        spare[device] = list(torch.empty(_KEYS_AT_ONCE, dtype=torch.int64, device=device).random_())
+    return spare[device].pop()
 
 
 def _mix(bits: Tensor) -> Tensor:

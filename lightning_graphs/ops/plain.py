@@ -1,5 +1,7 @@
 """Each primitive in plain PyTorch: the oracle in tests, and the path for other devices and dtypes."""
 
+from collections.abc import Iterable, Iterator
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -11,6 +13,10 @@ LEAKY_SLOPE = 0.2
 # Keeps a zero row, and its gradient, finite when rows are scaled to length 1.
 SQUARED_NORM_FLOOR = 1e-20
 _ACTIVATIONS = {"identity": lambda values: values, "relu": F.relu, "elu": F.elu}
+
+
+def leading_rows(values: Tensor, counts: Iterable[int]) -> Iterator[Tensor]:
+    return (values[:count] for count in counts)
 
 
 def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:

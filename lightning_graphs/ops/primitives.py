@@ -1,6 +1,6 @@
 """The primitives that models are written on. Each runs as a fused kernel where one serves, else in plain PyTorch."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from types import ModuleType
 
 import torch
@@ -23,6 +23,11 @@ def finish(sums: Tensor, bias: Tensor | None = None, activation: Activation = "i
 
 def dropout(values: Tensor, rate: float) -> Tensor:
     return finish(values, dropout=rate)
+
+
+def leading_rows(values: Tensor, counts: Iterable[int]) -> Iterator[Tensor]:
+    """values[:count] for each count. Backward adds their gradients in place, where slices would pad each with zeros."""
+    return _form(values).leading_rows(values, counts)
 
 
 def linear(

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import pytorch_lightning as pl
+import torch
 from torch import Tensor
 from tqdm import tqdm
 
@@ -29,7 +30,7 @@ class History(pl.Callback):
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         trainer.callback_metrics.update(pl_module.epoch_values)
-        values = {name: value.item() for name, value in pl_module.epoch_values.items()}
+        values = _read_back(pl_module.epoch_values)
         pl_module.epoch_values = {}
         if trainer.lr_scheduler_configs:
             values["lr"] = float(trainer.optimizers[0].param_groups[0]["lr"])
@@ -48,6 +49,13 @@ class History(pl.Callback):
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = list(state_dict["rows"])
+
+
+def _read_back(values: Mapping[str, Tensor]) -> dict[str, float]:
+    """With one wait for the GPU, not one for each value."""
+    on_gpu = [name for name, value in values.items() if value.is_cuda]
+    read = dict(zip(on_gpu, torch.stack([values[name] for name in on_gpu]).tolist(), strict=True)) if on_gpu else {}
+    return {name: read[name] if name in read else value.item() for name, value in values.items()}
 
 
 class BestWeights(pl.Callback):

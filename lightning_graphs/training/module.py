@@ -40,12 +40,15 @@ class NodeClassifier(pl.LightningModule):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`train_loss`, which is minimised; and where it has several terms, each of them unweighted."""
         output = self(batch)
-        total = task = task_loss(output.logits, batch.y, self.class_weights)
+        total = task = self.task_loss(output.logits, batch.y)
         for name, term in output.losses.items():
             if self.loss_weights[name]:
                 total = torch.add(total, term, alpha=self.loss_weights[name])
         terms = {"task": task, **output.losses} if output.losses else {}
         return {"train_loss": total, **{f"train_{name}_loss": term for name, term in terms.items()}}
+
+    def task_loss(self, logits: Tensor, y: Tensor) -> Tensor:
+        return task_loss(logits, y, self.class_weights)
 
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> dict[str, Tensor]:
         logits = self(batch).logits
@@ -81,9 +84,12 @@ class NodeClassifier(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         return self.optimization(clips_gradients=bool(self.trainer.gradient_clip_val))
 
+    def optimizer_class(self) -> type[Optimizer]:
+        return import_class("optimizer.name", self.config.optimizer.name, Optimizer, torch.optim)
+
     def optimization(self, clips_gradients: bool = False) -> dict[str, Any]:
         settings, schedule = self.config.optimizer, self.config.scheduler
-        kind = import_class("optimizer.name", settings.name, Optimizer, torch.optim)
+        kind = self.optimizer_class()
         accepted = inspect.signature(kind).parameters
         arguments: dict[str, Any] = {"lr": settings.lr}
         if settings.weight_decay or "weight_decay" in accepted:

@@ -20,6 +20,7 @@ from lightning_graphs.training import assembly, random_state
 from lightning_graphs.training.allocator import reusing_memory
 from lightning_graphs.training.callbacks import BestWeights, History, Progress
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
+from lightning_graphs.training.cuda_graph import GpuClassifier, replay_tags
 from lightning_graphs.training.metrics import (
     RANKING_SCORES,
     SCORES,
@@ -28,7 +29,6 @@ from lightning_graphs.training.metrics import (
     level_stats,
     score_names,
 )
-from lightning_graphs.training.module import NodeClassifier
 from lightning_graphs.training.saving import STATE_TAG, Saver
 from lightning_graphs.training.trainer import build_trainer, quiet_lightning
 
@@ -77,7 +77,7 @@ class Training:
         self.config = override(self.config, dict.fromkeys(self.model.idle_settings() - set(self.idle_settings)))
         balanced = config.loss.class_weights == "balanced"
         class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
-        self.module = NodeClassifier(
+        self.module = GpuClassifier(
             self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights
         )
         self.module.optimization()
@@ -95,7 +95,8 @@ class Training:
     def fit(self, run: TrackedRun) -> RunResult:
         """Train, going on from `run`'s saved state if it has one; log each epoch; and score the best weights."""
         self._saver.attach(run)
-        run.log(tags={"device": self._device_name(), "threads": torch.get_num_threads()})
+        tags = {"device": self._device_name(), "threads": torch.get_num_threads()}
+        run.log(tags=tags | replay_tags(self.trainer, self.module))
         saved = run.reading(run.tags[STATE_TAG]) if run.tags.get(STATE_TAG) else nullcontext()
         with quiet_lightning(), reusing_memory(), saved as state:
             if state is not None:

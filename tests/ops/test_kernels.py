@@ -130,3 +130,11 @@ def test_quadratic(case):
         return form.quadratic(s, image) if form is fused else s.T @ image
 
     check(call, case.random(case.rows, case.width))
+
+
+def test_leading_rows_add_up_their_gradients(kernel_device):
+    def call(form, values):
+        first, _unused, last = form.leading_rows(values, [5, 4, 2])
+        return first.sin(), last * values[-2:]
+
+    check(call, torch.randn(6, 3, device=kernel_device))

@@ -40,6 +40,7 @@ def attend(
     bias: Tensor | None,
     entry_mask: Mask | None,
     then: Finish,
+    _for_backward: bool,
 ) -> tuple[Tensor, tuple[Tensor, ...]]:
     """`plain.attend`, and what `attend_backward` needs."""
     (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()
@@ -58,7 +59,13 @@ def attend(
 
 
 def attend_backward(
-    pattern: Pattern, h: Tensor, z: Tensor, attention: Tensor, kept: Sequence[Tensor], grad: Tensor
+    pattern: Pattern,
+    h: Tensor,
+    z: Tensor,
+    attention: Tensor,
+    kept: Sequence[Tensor],
+    grad: Tensor,
+    _entry_mask: Mask | None,
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradients of `h`, `z` and `attention`, from that of the weighted sums."""
     (rows, sources), width, entries = pattern.shape, h.shape[1], pattern.indices.numel()

@@ -25,7 +25,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
     (rows, depth), width = x.shape, weight.shape[1]
     out = empty(rows, width)
     parts = parts_for(rows * depth * max(width, 16) // 4)
-    _product_kernel(tile_for(width))(parts, x, weight, out, rows, depth, width, 0)
+    _product_kernel(tile_for(width))(parts, x, weight.contiguous(), out, rows, depth, width, 0)
     return finish(out, bias, then, out) if bias is not None or then.changes_values else out
 
 

@@ -1,0 +1,29 @@
+"""The primitives' Triton kernels, behind the functions that `ops.fused` expects of a device."""
+
+from lightning_graphs.ops.gpu.attention import attend, attend_backward
+from lightning_graphs.ops.gpu.clusters import (
+    assign,
+    assign_backward,
+    project,
+    project_backward,
+    unit_rows,
+    unit_rows_backward,
+)
+from lightning_graphs.ops.gpu.dense import linear, pool
+from lightning_graphs.ops.gpu.hops import finish, hop, unfinish
+
+__all__ = [
+    "assign",
+    "assign_backward",
+    "attend",
+    "attend_backward",
+    "finish",
+    "hop",
+    "linear",
+    "pool",
+    "project",
+    "project_backward",
+    "unfinish",
+    "unit_rows",
+    "unit_rows_backward",
+]

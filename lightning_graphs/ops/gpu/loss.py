@@ -1,0 +1,70 @@
+"""Cross-entropy, its gradient and the accuracy in one launch. PyTorch's `nll_loss` also runs on one multiprocessor."""
+
+from typing import Any
+
+import torch
+import triton.language as tl
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from lightning_graphs.ops.gpu.pieces import my_cells, sum_over_programs
+from lightning_graphs.ops.gpu.runtime import Kernel, Pointer, blocks, counters, optional, row_blocks
+
+
+def cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
+    """The mean cross-entropy of `logits` [nodes, classes] against each node's class."""
+    return _CrossEntropy.apply(logits.float().contiguous(), y)
+
+
+def loss_and_accuracy(logits: Tensor, y: Tensor) -> Tensor:
+    """Both, in float64, with no gradient."""
+    return _score(logits.float().contiguous(), y, None)[1]
+
+
+class _CrossEntropy(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, logits: Tensor, y: Tensor) -> Tensor:
+        grad = torch.empty_like(logits)
+        ctx.save_for_backward(grad)
+        return _score(logits, y, grad)[0]
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, loss_grad: Tensor) -> Any:
+        return ctx.saved_tensors[0] * loss_grad, None
+
+
+def _score(logits: Tensor, y: Tensor, grad: Tensor | None) -> tuple[Tensor, Tensor]:
+    if y.shape != logits.shape[:1] or y.dtype != torch.int64:
+        raise ValueError(f"Expected one int64 class for each of {len(logits)} rows, not {y.dtype} {list(y.shape)}.")
+    rows, columns, warps = row_blocks(logits.shape[1])
+    programs = blocks(len(logits), rows)
+    loss, means = logits.new_empty(()), logits.new_empty(2, dtype=torch.float64)
+    _score_rows(
+        (programs,), logits, y.contiguous(), *optional(grad, logits), loss, means, means.new_empty(programs, 2),
+        counters(1, y.device), *logits.shape, rows, columns, warps=warps,
+    )  # fmt: skip
+    return loss, means
+
+
+@Kernel
+def _score_rows(
+    logits: Pointer, y: Pointer, grad: Pointer, needs_grad: int, loss: Pointer, means: Pointer, partials: Pointer,
+    arrivals: Pointer, count: int, width: int, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+) -> None:  # fmt: skip
+    rows, columns, at, inside = my_cells(count, width, ROWS, COLUMNS)
+    classes = tl.load(y + rows, rows < count, 0)
+    values = tl.where(columns < width, tl.load(logits + at, inside, 0.0), -float("inf"))
+    shifted = values - tl.max(values, 1, keep_dims=True)
+    shares = tl.exp(shifted)
+    totals = tl.sum(shares, 1, keep_dims=True)
+    tl.store(grad + at, (shares / totals - tl.where(columns == classes, 1.0, 0.0)) / count, inside & (needs_grad != 0))
+
+    losses = tl.log(totals) - tl.sum(tl.where(columns == classes, shifted, 0.0), 1, keep_dims=True)
+    right = tl.min(tl.where(shifted == 0, columns, width), 1, keep_dims=True) == classes
+    pair = tl.arange(0, 2)[None, :]
+    both = tl.where(rows < count, tl.where(pair == 0, losses, right.to(tl.float32)), 0.0)
+    last, whole = sum_over_programs(tl.sum(both, 0, keep_dims=True).to(tl.float64), partials, arrivals)
+    whole /= count.to(tl.float64)
+    tl.store(means + pair, whole, last)
+    tl.store(loss + pair, whole.to(tl.float32), last & (pair == 0))

@@ -1,0 +1,89 @@
+"""What only the Triton kernels have: the schedule, the loss and Adam. With no GPU they run in the interpreter."""
+
+import copy
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+pytest.importorskip("triton")
+
+from lightning_graphs import ops
+from lightning_graphs.ops import Graph, Pattern, plain
+from lightning_graphs.ops.gpu import adam, loss
+from lightning_graphs.ops.gpu.schedule import SLOTS, schedule_for
+from lightning_graphs.ops.masks import Finish, Mask
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.mark.parametrize("lengths", [[0], [3, 0, 8, 9], [1] * 33, [20_000, 2, 129, 0, 128, 500]])
+def test_the_schedule_takes_each_entry_once_in_short_runs(lengths):
+    rows = torch.repeat_interleave(torch.tensor(lengths))
+    table = schedule_for(Pattern.from_entries(rows, torch.zeros_like(rows), (len(lengths), 1))[0]).table
+    runs = [run for run in table[:, :3].transpose(1, 2).reshape(-1, 3).tolist() if run[0] >= 0]
+    taken = sorted((entry, row) for row, start, end in runs for entry in range(start, end))
+    assert taken == list(enumerate(rows.tolist()))
+    assert {row for row, _, _ in runs} == set(range(len(lengths)))
+    assert max(end - start for _, start, end in runs) <= 16
+    assert len(table) <= len(lengths) + len(rows) / SLOTS.value
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(1, 2), (70, 7), (20, 40)])
+def test_loss_and_accuracy(triton_device, rows, classes):
+    torch.manual_seed(rows)
+    # Rounding makes ties, which go to the first class.
+    logits = (torch.randn(rows, classes) * 30).round(decimals=-1).to(triton_device).requires_grad_()
+    y = torch.randint(classes, (rows,)).to(triton_device)
+    ours, expected = loss.cross_entropy(logits, y), F.cross_entropy(logits, y)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * value, logits) for value in (ours, expected)))
+    scores = loss.loss_and_accuracy(logits.detach(), y).tolist()
+    assert scores == [pytest.approx(expected.item()), int((logits.argmax(1) == y).sum()) / rows]
+    assert loss.cross_entropy(logits.detach() * torch.nan, y).isnan()
+
+
+@pytest.mark.parametrize(("name", "betas"), [("Adam", (0.9, 0.999)), ("AdamW", (0.0, 0.9))])
+def test_adam_follows_pytorch_and_takes_up_its_state(triton_device, name, betas):
+    torch.manual_seed(0)
+    start = [torch.randn(shape).to(triton_device) for shape in ((70, 40), (3,), ())]
+    sides = [[weights.clone().requires_grad_() for weights in start] for _ in range(2)]
+    ours, theirs = (
+        getattr(home, name)(side, lr=0.1, betas=betas, weight_decay=0.2)
+        for home, side in zip((adam, torch.optim), sides, strict=True)
+    )
+    for step in range(5):
+        for index, pair in enumerate(zip(*sides, strict=True)):
+            # A parameter with no gradient sits a step out, and counts its own steps.
+            pair[0].grad = pair[1].grad = None if index == step else torch.randn_like(pair[0])
+        for optimizer in (ours, theirs):
+            optimizer.param_groups[0]["lr"] *= 0.9
+            optimizer.step()
+        torch.testing.assert_close(*sides)
+        if step == 2:
+            ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+
+
+@needs_gpu
+@pytest.mark.parametrize("width", [40, 128, 600])
+def test_a_large_graph_with_hubs_gives_the_same_right_bits_each_time(width):
+    torch.manual_seed(0)
+    nodes = 30_000
+    ends = (torch.rand(2, 300_000) ** 6 * nodes).long()
+    matrix = Graph.from_edge_index(ends, nodes).to(torch.device("cuda"), torch.float32).hops("row")[0].neighbours
+    assert matrix.pattern.longest_row > 10_000
+    inputs = [torch.randn(shape, device="cuda") for shape in ((nodes, width), (2, width), (width,))]
+    inputs[1] /= width**0.5
+    mask, then = Mask.draw(0.3, matrix.device), Finish("elu", Mask.draw(0.5, matrix.device))
+
+    def results(form, dtype):
+        h, attention, bias = leaves = [tensor.to(dtype).detach().requires_grad_() for tensor in inputs]
+        hopped = form.hop(matrix, h, None, h, bias, mask, then)
+        out = form.attend(matrix.pattern, hopped, h, attention, bias, mask, then)
+        return out, *torch.autograd.grad(form.pool(out, h).square().sum(), leaves)
+
+    first = results(ops.fused, torch.float32)
+    for ours, expected in zip(first, results(plain, torch.float64), strict=True):
+        assert (ours - expected).norm() < 1e-4 * expected.norm()
+    for _ in range(20):
+        assert all(map(torch.equal, first, results(ops.fused, torch.float32)))
