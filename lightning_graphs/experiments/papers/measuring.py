@@ -1,0 +1,105 @@
+"""Training the runs that a ledger lacks."""
+
+import platform
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from lightning_graphs.config import Config
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import TrainingError, UserError
+from lightning_graphs.experiments import records
+from lightning_graphs.experiments.papers.ledger import Entry, Ledger
+from lightning_graphs.experiments.single import complete_run
+from lightning_graphs.experiments.workers import Workers, progress_bar
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.tracking.store import Store
+from lightning_graphs.training.run import Training
+
+_JOB_TAG = "lightning_graphs.cell_and_seed"
+_PROCESSOR_TAG = "processor"
+
+
+@dataclass(frozen=True)
+class Job:
+    """One seed of one cell."""
+
+    key: str
+    seed: int
+    config: Config
+    label: str
+    timed: bool  # Its time is the result, so nothing of ours may run beside it.
+
+
+def measure(jobs: Iterable[Job], ledger: Ledger, workers: int) -> list[UserError | TrainingError]:
+    """Add each job's result to `ledger` as it ends. Returns the errors; each costs only its own cell or data set."""
+    unique = {(job.key, job.seed): job for job in jobs}
+    # Seed by seed, so that a table that is stopped early has all of its cells.
+    waiting = sorted((job for job in unique.values() if not ledger.find(job.key, [job.seed])), key=lambda j: j.seed)
+    groups: dict[tuple[bool, str], list[Job]] = {}
+    for job in waiting:
+        groups.setdefault((job.timed, repr(job.config.data)), []).append(job)
+    errors: dict[str, UserError | TrainingError] = {}
+    with (
+        Workers(workers) as pool,
+        progress_bar(len(unique), "run", initial=len(unique) - len(waiting), disable=not waiting) as bar,
+    ):
+        for (timed, _), group in groups.items():
+            _measure_group(group, Workers(1) if timed else pool, ledger, errors, bar)
+    return list(errors.values())
+
+
+def _measure_group(
+    jobs: list[Job], pool: Workers, ledger: Ledger, errors: dict[str, UserError | TrainingError], bar: tqdm
+) -> None:
+    pool.check(jobs[0].config)
+    try:
+        data = load_data(jobs[0].config.data)
+    except UserError as error:
+        errors[str(error)] = error
+        bar.update(len(jobs))
+        return
+    with closing(pool.outcomes(_train, data, (job for job in jobs if job.key not in errors))) as outcomes:
+        for job, outcome in outcomes:
+            if isinstance(outcome, UserError | TrainingError):
+                kind = UserError if isinstance(outcome, UserError) else TrainingError
+                errors[job.key] = kind(f"{job.label}, seed {job.seed}: {outcome}")
+            elif isinstance(outcome, Exception):
+                raise outcome
+            else:
+                ledger.add(outcome)
+            bar.set_description(job.label, refresh=False)
+            bar.update()
+
+
+def _train(data: NodeData, job: Job) -> Entry:
+    """Train, or take up the run that the store has of this job."""
+    quiet = job.config.trainer | {"enable_progress_bar": False}
+    config = replace(job.config, seed=job.seed, runs=1, workers=1, trainer=quiet)
+    store, mark, name = Store(config.tracking.uri), f"{job.key} {job.seed}", records.run_name(config, data)
+    earlier = store.search(f"tags.`{_JOB_TAG}` = '{mark}'", store.experiment_id(config.tracking.experiment), limit=1)
+    if earlier and earlier[0].status == "FINISHED":
+        return Entry(job.key, name, _hardware(earlier[0]), records.stored_result(earlier[0]))
+    training = Training(config, data)
+    run = earlier[0] if earlier else store.start_run(config.tracking.experiment, name, "model", tags={_JOB_TAG: mark})
+    with run.active():
+        run.log(tags={_PROCESSOR_TAG: _processor()})
+        result = complete_run(training, run)
+    return Entry(job.key, name, _hardware(run), result)
+
+
+def _hardware(run: TrackedRun) -> str:
+    device, threads = run.tags["device"], int(run.tags["threads"])
+    return f"{run.tags[_PROCESSOR_TAG]}, {threads} thread{'s' * (threads > 1)}" if device == "cpu" else device
+
+
+def _processor() -> str:
+    # On Linux, `platform` knows only the architecture.
+    described = Path("/proc/cpuinfo")
+    lines = described.read_text().splitlines() if described.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    return next(names, f"{platform.processor() or platform.machine()} CPU")
