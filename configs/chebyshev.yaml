@@ -6,6 +6,11 @@ early_stopping: {monitor: val_loss, patience: 10}
 trainer: {max_epochs: 200}
 
 datasets:
+  # The paper quotes Kipf and Welling 2017 (table 3), whose figures for these two sets are for degree 3.
+  citeseer:
+    model: {order: 4}
+  pubmed:
+    model: {order: 4}
   ogbn-arxiv:
     # No paper measures this; these are GCN's settings for the set.
     model: {hidden: 256, depth: 3, order: 2, input_dropout: 0.0}

@@ -9,8 +9,10 @@ from lightning_graphs import __version__
 
 COMMANDS = {
     "fit": "train a model, test its best weights and log to MLflow",
+    "compare": "train several configs on the same splits and seeds, and test the differences",
     "predict": "write a trained run's prediction for every node",
     "explain": "show why a node got its prediction, or the learned hierarchy",
+    "reproduce": "measure the papers' tables beside the printed ones",
     "ui": "open the MLflow UI on the tracking store",
 }
 

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 
 import torch
-from torch import Tensor
+from torch import nn
 
 from lightning_graphs import ops
 from lightning_graphs.models.base import NodeModel, Output
@@ -14,12 +14,11 @@ class WalkEmbedded(NodeModel):
     """A model on a fixed vector of length 1 for each node, which `prepare` learns from random walks."""
 
     inductive = False
-    embeddings: Tensor
 
     def __init__(self, num_nodes: int, width: int, walks: int, walk_length: int, window: int) -> None:
         super().__init__()
         self.walks, self.walk_length, self.window = walks, walk_length, window
-        self.register_buffer("embeddings", torch.zeros(num_nodes, width))
+        self.embeddings = nn.Parameter(torch.zeros(num_nodes, width), requires_grad=False)
 
     def prepare(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
         learned = learn_embeddings(graph.edges, self.embeddings.shape[1], self.walks, self.walk_length, self.window)
@@ -45,4 +44,4 @@ class DeepWalk(WalkEmbedded):
         self.classifier = Dense(hidden, out_channels, input_dropout=dropout)
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
-        return Output(self.classifier(self.embeddings), self.embeddings)
+        return Output(self.classifier(self.embeddings), self.embeddings.detach())

@@ -17,6 +17,7 @@ from lightning_graphs.experiments.records import PLACEMENT_KEYS
 from lightning_graphs.training.run import RunResult
 
 LEDGER_FILE = "runs.jsonl"
+_FILE_KEYS = {f"data.{key}" for key in ("nodes", "edges", "features", "path", "split_file")}
 _DEFAULTS = flatten(Config().to_dict())
 
 
@@ -31,12 +32,10 @@ class Entry:
 def settings_key(config: Config) -> str:
     """Equal for configs whose runs differ only in their seeds and in where they happen. Files count by content."""
     settings: dict[str, Any] = {"version": __version__}
-    files = {path.resolve() for path in config.data.files()}
     for key, value in flatten(config.to_dict()).items():
         placed = key in ("seed", "runs", *PLACEMENT_KEYS) or key.startswith("tracking.")
         if not placed and value != _DEFAULTS.get(key):
-            is_file = key.startswith("data.") and isinstance(value, str) and Path(value).expanduser().resolve() in files
-            settings[key] = file_digest(value) if is_file else value
+            settings[key] = file_digest(value) if key in _FILE_KEYS else value
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:16]
 
 

@@ -70,12 +70,17 @@ class Reproduction:
 
     def _sheet(self, name: str) -> Sheet:
         table, cells = self.tables[name], self.cells[name]
-        departures = [*table.departures, *(f"{key}: {row.departure}" for key, row in table.rows.items() if row.departure)]
+        departures = [
+            *table.departures,
+            *(f"{key}: {row.departure}" for key, row in table.rows.items() if row.departure),
+        ]
         departures += dict.fromkeys(filter(None, (_split_departure(cell.config) for cell in cells)))
         placed = ("runs=", "tracking.", *(f"{key}=" for key in PLACEMENT_KEYS))
         if changed := [setting for setting in self.overrides if not setting.startswith(placed)]:
             departures.append(f"every cell has {' '.join(changed)}.")
-        measured = [Measured(cell, table, self.ledger.find(settings_key(cell.config), _seeds(cell.config))) for cell in cells]
+        measured = [
+            Measured(cell, table, self.ledger.find(settings_key(cell.config), _seeds(cell.config))) for cell in cells
+        ]
         return Sheet(table, measured, departures)
 
 
@@ -93,7 +98,10 @@ def _draws_splits(config: Config) -> bool:
 def _on_published_splits(cell: Cell) -> Cell:
     """The cell on the paper's own splits, where the data root has them."""
     data = cell.config.data
-    if _draws_splits(cell.config) and (file := data_root(data) / SETS[str(data.name)].folder / PUBLISHED_SPLITS).is_file():
+    if (
+        _draws_splits(cell.config)
+        and (file := data_root(data) / SETS[str(data.name)].folder / PUBLISHED_SPLITS).is_file()
+    ):
         config = dataclasses.replace(cell.config, data=dataclasses.replace(data, split_file=str(file)))
         return dataclasses.replace(cell, config=config)
     return cell

@@ -32,7 +32,7 @@ class Measured:
     def values(self) -> list[float]:
         results = [entry.result for entry in self.entries]
         if self.table.score == EPOCH_TIME:
-            return [result.epoch_ms for result in results]
+            return [1000 * result.fit_seconds / result.epochs for result in results]
         metric = f"{'test' if self.cell.config.test else 'val'}_{self.table.score}"
         return [100 * result.metrics[metric] for result in results if metric in result.metrics]
 

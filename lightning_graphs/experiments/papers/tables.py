@@ -80,6 +80,9 @@ def load_tables(names: Sequence[str]) -> dict[str, Table]:
 
 def cells_of(table: Table, overrides: Sequence[str]) -> list[Cell]:
     """Row by row. Later settings win: the table's, the column's, the row's, the cell's, and then `overrides`."""
+    parts = [*table.columns.values(), *(row.settings for row in table.rows.values())]
+    if any(map(_names_data, parts)) and _names_data(overrides):
+        raise UserError(f"data.name would put every cell of `{table.title}` on one set. To pick cells, use --data.")
     cells = []
     for name, row in table.rows.items():
         for (column, settings), text in zip(table.columns.items(), _printed(table, row), strict=True):
@@ -88,6 +91,10 @@ def cells_of(table: Table, overrides: Sequence[str]) -> list[Cell]:
             figures = _PRINTED.fullmatch(text).groups() if text else (None, None)  # type: ignore[union-attr]
             cells.append(Cell(name, column, config, *(figure and float(figure) for figure in figures)))  # type: ignore[arg-type]
     return cells
+
+
+def _names_data(settings: Sequence[str]) -> bool:
+    return any(setting.startswith("data.name=") for setting in settings)
 
 
 def _printed(table: Table, row: Row) -> list[str | None]:

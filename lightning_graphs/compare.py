@@ -1,0 +1,72 @@
+"""Train several configs on the same splits and seeds, and say which differences are real."""
+
+import argparse
+import dataclasses
+import sys
+from collections.abc import Sequence
+
+from lightning_graphs.cli import Reply, command_parser, run_command
+from lightning_graphs.config import Config, load_config
+from lightning_graphs.config.loading import nest_overrides
+from lightning_graphs.errors import UserError
+
+DEFAULT_RUNS = 10
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = command_parser("compare", __doc__)
+    in_order = {"dest": "entries", "action": "append", "default": []}
+    parser.add_argument(
+        "--config",
+        type=lambda name: ("config", name),
+        metavar="CONFIG",
+        help="a YAML file or a shipped config's name; give two or more",
+        **in_order,  # type: ignore[arg-type]
+    )
+    parser.add_argument(
+        "--with",
+        type=lambda setting: ("with", setting),
+        metavar="key=value",
+        help="a setting for the --config before it alone",
+        **in_order,  # type: ignore[arg-type]
+    )
+    parser.add_argument("--metric", help="the score to compare, such as test_macro_f1 (default: the monitored one)")
+    return run_command(parser, _compare, argv)
+
+
+def _compare(arguments: argparse.Namespace) -> Reply:
+    configs = _named_configs(arguments.entries, arguments.overrides)
+
+    from lightning_graphs.experiments.comparison import compare_configs
+    from lightning_graphs.tracking.store import browse_hint
+
+    comparison = compare_configs(configs, arguments.metric)
+    where = f"MLflow run {comparison.run_id}\n{browse_hint(next(iter(configs.values())).tracking.uri)}"
+    return Reply("\n\n".join([*(grid.text() for grid in comparison.grids()), where]), comparison.to_dict())
+
+
+def _named_configs(entries: Sequence[tuple[str, str]], overrides: Sequence[str]) -> dict[str, Config]:
+    groups: list[list[str]] = []
+    for option, value in entries:
+        if option == "config":
+            groups.append([])
+        elif not groups:
+            raise UserError(f"--with {value} must follow the --config that it changes.")
+        groups[-1].append(value)
+    configs = {" ".join(group): load_config(group[0], [*overrides, *group[1:]]) for group in groups}
+    if len(configs) < max(2, len(groups)):
+        raise UserError("Give two or more configs, each once, as in --config gcn --config gtcn. --with varies one.")
+    shared = {
+        "seed": {config.seed for config in configs.values()},
+        "runs": {config.runs for config in configs.values()} - {1},
+        "workers": {config.workers for config in configs.values()},
+        "tracking.uri": {config.tracking.uri for config in configs.values()},
+    }
+    if differing := [key for key, values in shared.items() if len(values) > 1]:
+        raise UserError(f"The configs differ in {', '.join(differing)}. Give it once for all, as {differing[0]}=VALUE.")
+    runs = max(shared["runs"], default=1 if "runs" in nest_overrides(overrides) else DEFAULT_RUNS)
+    return {name: dataclasses.replace(config, runs=runs) for name, config in configs.items()}
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,190 @@
+"""Several configs on the same splits and seeds."""
+
+import dataclasses
+import statistics
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import torch
+
+from lightning_graphs.config import Config, override
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import UserError, suggest
+from lightning_graphs.experiments.grid import Grid
+from lightning_graphs.experiments.results import FitResult
+from lightning_graphs.experiments.seeds import fit_seeds
+from lightning_graphs.experiments.significance import ALPHA, holm, interval, paired_p_value
+from lightning_graphs.experiments.workers import Workers
+from lightning_graphs.tracking.store import Store
+from lightning_graphs.training.metrics import score_names
+from lightning_graphs.training.run import Training
+
+REPORT_ARTIFACT = "comparison.md"
+
+
+@dataclass(frozen=True)
+class Difference:
+    better: str
+    worse: str
+    difference: float
+    interval: tuple[float, float] | None  # Of this pair alone: not corrected.
+    p_value: float
+    p_corrected: float
+    significant: bool
+
+
+@dataclass(frozen=True)
+class Comparison:
+    run_id: str
+    data_name: str
+    metric: str
+    fits: Mapping[str, FitResult]
+    workers: int = 1
+
+    @cached_property
+    def ranking(self) -> list[str]:
+        return sorted(self.fits, key=lambda name: -self.fits[name].metrics[self.metric])
+
+    @cached_property
+    def differences(self) -> list[Difference]:
+        """Every pair. Runs of the same seed, and so of the same split, are matched."""
+        scores = {name: fit.values(self.metric) for name, fit in self.fits.items()}
+        gaps = {
+            (better, worse): [high - low for high, low in zip(scores[better], scores[worse], strict=True)]
+            for better, worse in combinations(self.ranking, 2)
+        }
+        p_values = [paired_p_value(values) for values in gaps.values()]
+        return [
+            Difference(*pair, statistics.fmean(values), interval(values), p_value, corrected, corrected < ALPHA)
+            for (pair, values), p_value, corrected in zip(gaps.items(), p_values, holm(p_values), strict=True)
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run_id": self.run_id,
+            "metric": self.metric,
+            "alpha": ALPHA,
+            "models": [self._model(name) for name in self.ranking],
+            "pairs": [dataclasses.asdict(difference) for difference in self.differences],
+        }
+
+    def grids(self) -> list[Grid]:
+        runs = self.fits[self.ranking[0]].results
+        splits = len({run.split for run in runs})
+        level = f"{1 - ALPHA:.0%} interval"
+        models = Grid(
+            f"{self.data_name}: {len(runs)} run{'s' * (len(runs) > 1)} each, on {splits} split{'s' * (splits > 1)}",
+            ["model", self.metric, level, "ms an epoch", "parameters"],
+            [
+                [m["name"], f"{m['mean']:.4f}", _span(m["interval"]), f"{m['epoch_ms']:.1f}", f"{m['parameters']:,}"]
+                for m in map(self._model, self.ranking)
+            ],
+            [f"Times are of {self.workers} workers running side by side."] * (self.workers > 1),
+        )
+        scope = "on this one split" if splits == 1 else "on these splits"
+        pairs = Grid(
+            "Paired t-tests, with Holm's correction",
+            ["better", "worse", "by", level, "corrected p", "real?"],
+            [
+                [
+                    *(pair.better, pair.worse, f"{pair.difference:.4f}", _span(pair.interval)),
+                    *(f"{pair.p_corrected:.2g}", "yes" if pair.significant else "not shown"),
+                ]
+                for pair in self.differences
+            ],
+            [
+                f"Real means more than the luck of the seeds, {scope}."
+                if len(runs) > 1
+                else "Tests need runs=2 or more."
+            ],
+        )
+        return [models, pairs]
+
+    def _model(self, name: str) -> dict[str, Any]:
+        fit = self.fits[name]
+        return {
+            "name": name,
+            **fit.to_dict(),
+            "mean": fit.metrics[self.metric],
+            "interval": interval(fit.values(self.metric)),
+            "values": fit.values(self.metric),
+            # The median, since a process's first run also loads the kernels.
+            "epoch_ms": statistics.median(1000 * run.fit_seconds / max(1, run.epochs) for run in fit.results),
+        }
+
+
+def compare_configs(configs: Mapping[str, Config], metric: str | None = None) -> Comparison:
+    """Train each named config under one MLflow parent. They have the same `seed` and `runs`.
+
+    All of them are checked before any is trained.
+    """
+    first = next(iter(configs.values()))
+    data = _load_alike(configs)
+    metric = _checked_metric(metric, configs, data)
+    pool = Workers(min(first.workers, first.runs))
+    for name, config in configs.items():
+        try:
+            pool.check(config)
+            Training(dataclasses.replace(config, runs=1), data[name])
+        except UserError as error:
+            raise UserError(f"{name}: {error}") from None
+    store, data_name = Store(first.tracking.uri), next(iter(data.values())).name
+    title = first.tracking.run_name or f"comparison on {data_name}"
+    parent = store.start_run(first.tracking.experiment, title, "comparison")
+    with parent.active(), pool:
+        fits = {}
+        for name, config in configs.items():
+            named = override(config, {"tracking.run_name": name})
+            fits[name] = fit_seeds(named, data[name], store, parent=parent, workers=pool)
+            if metric not in fits[name].metric_names:
+                raise UserError(f"{metric} does not exist on nodes of one class. Choose another --metric.")
+        comparison = Comparison(parent.id, data_name, metric, fits, pool.count)
+        parent.write_text(REPORT_ARTIFACT, "\n\n".join(grid.markdown() for grid in comparison.grids()))
+    return comparison
+
+
+def _load_alike(configs: Mapping[str, Config]) -> dict[str, NodeData]:
+    """Each config's data. Features and edges may differ, but not the nodes that are scored, nor their labels."""
+    loaded: dict[str, NodeData] = {}
+    data = {}
+    for name, config in configs.items():
+        if (source := repr(config.data)) not in loaded:
+            loaded[source] = load_data(config.data)
+            for note in loaded[source].notes:
+                print(note, file=sys.stderr)
+        data[name] = loaded[source]
+        first = next(iter(data))
+        ours, theirs = (
+            [d.y, *(part for s in d.splits for part in vars(s).values())] for d in (data[name], data[first])
+        )
+        if len(ours) != len(theirs) or not all(map(torch.equal, ours, theirs)):
+            raise UserError(
+                f"{first} (on {data[first].name}) and {name} (on {data[name].name}) do not have the same labels and "
+                "splits. Give the data once for all, as in data.name=cora."
+            )
+    return data
+
+
+def _checked_metric(metric: str | None, configs: Mapping[str, Config], data: Mapping[str, NodeData]) -> str:
+    """By default, the score that the first config monitors; on the test split if every config scores that."""
+    tested = all(
+        config.test and all(len(split.test) for split in data[name].splits) for name, config in configs.items()
+    )
+    reported = [set(score_names(data[name], config.early_stopping.monitor)) for name, config in configs.items()]
+    scores, parts = set.intersection(*reported) - {"loss"}, ["val", "test"][: 1 + tested]
+    if metric is None:
+        monitored = next(iter(configs.values())).early_stopping.monitor.removeprefix("val_")
+        return f"{parts[-1]}_{monitored if monitored in scores else 'accuracy'}"
+    known = [f"{part}_{score}" for part in parts for score in scores]
+    if metric not in known:
+        raise UserError(f"--metric: these runs do not rank by {metric}. {suggest(metric, known)}")
+    return metric
+
+
+def _span(bounds: tuple[float, float] | None) -> str:
+    return "none" if bounds is None else f"{bounds[0]:.4f} to {bounds[1]:.4f}"
