@@ -55,7 +55,7 @@ class DataConfig:
     directed: bool | None = setting(None, "true keeps each edge one way, from source to target. Default false.")
     normalize: str | None = setting(
         None,
-        "How features are scaled. Default: a benchmark set's convention, else `none`.",
+        "Feature scaling. Default: a benchmark's convention; `rows` for a table of words with few labels; else `none`.",
         choices=("none", "rows", "standardize", "binary"),
     )
 

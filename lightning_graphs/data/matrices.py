@@ -12,10 +12,14 @@ from lightning_graphs.data.raw import Matrix
 SPARSE_DENSITY = 0.25
 
 
+def is_mostly_zero(x: Matrix) -> bool:
+    filled = np.count_nonzero(x) if isinstance(x, np.ndarray) else x.count_nonzero()
+    return filled <= SPARSE_DENSITY * x.shape[0] * x.shape[1]
+
+
 def cheaper_form(x: Matrix) -> Matrix:
     """float32, and sparse where at most a quarter of the entries are non-zero."""
-    filled = np.count_nonzero(x) if isinstance(x, np.ndarray) else x.count_nonzero()
-    if filled > SPARSE_DENSITY * x.shape[0] * x.shape[1]:
+    if not is_mostly_zero(x):
         return dense(x)
     matrix = sparse.csr_array(x, dtype=np.float32, copy=True)
     matrix.sum_duplicates()

@@ -9,7 +9,7 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.benchmarks import SETS, read_benchmark
 from lightning_graphs.data.edges import adjacency, edge_list
 from lightning_graphs.data.limits import require_memory
-from lightning_graphs.data.matrices import cheaper_form, fit_scaling, scale
+from lightning_graphs.data.matrices import cheaper_form, fit_scaling, is_mostly_zero, scale
 from lightning_graphs.data.npz import read_npz
 from lightning_graphs.data.raw import UNLABELLED, RawGraph
 from lightning_graphs.data.reading import existing, file_digest
@@ -19,6 +19,7 @@ from lightning_graphs.data.synthetic import generate
 from lightning_graphs.errors import UserError
 
 _TABULAR = ("tables", "dgl", "frames", "networkx")
+_FEW_LABELS, _WIDE = 500, 100
 
 
 def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[str, Any] | None = None) -> RawGraph:
@@ -48,7 +49,9 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
         graph.splits = choose_splits(graph, config, benchmark.per_class_splits if benchmark else 0)
         graph.notes += describe_labels(graph) if own else []
         graph.encoding |= {
-            "scaling": fit_scaling(graph.x, config.normalize or (benchmark.normalize if benchmark else "none")),
+            "scaling": fit_scaling(
+                graph.x, config.normalize or (benchmark.normalize if benchmark else _usual_scaling(graph, kind))
+            ),
             "in_memory": given is not None,
             "files": {key: file_digest(getattr(config, key)) for key in config.given("nodes", "edges", "features")},
             "num_features": graph.x.shape[1],
@@ -101,6 +104,17 @@ def _require_classes(graph: RawGraph) -> None:
     if len(graph.class_names) == 1 or (known.ndim == 1 and np.ptp(known) == 0):
         name = graph.class_names[int(known[0]) if known.ndim == 1 else 0]
         raise UserError(f"{where}: there is a single class, {name}. Label nodes of at least two.")
+
+
+def _usual_scaling(graph: RawGraph, kind: str) -> str:
+    """Few labels and a wide bag of words overfit unless the features are small. With many labels, that underfits."""
+    few_labels = len(graph.splits[0].train) <= min(_FEW_LABELS, graph.x.shape[1])
+    if kind not in _TABULAR or not few_labels or graph.x.shape[1] < _WIDE or "own_feature_of" in graph.encoding:
+        return "none"
+    if graph.x.min() < 0 or not is_mostly_zero(graph.x):
+        return "none"
+    graph.notes.append("Few labels for many sparse features: each row is scaled to sum to 1 (data.normalize=rows).")
+    return "rows"
 
 
 def _conform(graph: RawGraph, encoding: Mapping[str, Any]) -> None:

@@ -153,6 +153,12 @@ def test_matrix_files(load_tables):
         load_tables(table(c=[""] * 5), features="x.npy")
 
 
+@pytest.mark.parametrize(("rows", "settings", "total"), [(50, {}, 1), (50, {"normalize": "none"}, 2), (400, {}, 2)])
+def test_few_labels_on_a_bag_of_words_get_rows_that_sum_to_one(load_tables, rows, settings, total):
+    np.save("x.npy", 2 * np.eye(120)[np.arange(rows) % 120])
+    assert (load_tables(table(c=[""] * rows), features="x.npy", **settings).x.to_dense().sum(1) == total).all()
+
+
 def test_json_map(load_tables):
     Path("x.json").write_text(json.dumps({"1": [7, 30], "a": [30, 5], "b": [7, 8]}))
     found = features(load_tables(table(c=[""] * 4), features="x.json"))
