@@ -15,7 +15,7 @@ COLUMN_ROLES = ("number", "category", "date", "text", "vector", "drop")
 _COLUMN_KEYS = {"label", "label_separator", "unlabelled", "weight", "columns", "decimal", "day_first", "features"}
 _COLUMN_KEYS |= {"split", "split_by_time", "split_by_group", "directed"}
 _FRAME_KEYS = _COLUMN_KEYS | {"id", "source", "target", "unknown_nodes"}
-_FILE_KEYS = _FRAME_KEYS | {"charset", "delimiter"}
+_FILE_KEYS = _FRAME_KEYS | {"charset", "delimiter", "quotes"}
 # Each kind of source: how a message calls it, and which of the keys that only some sources read it takes.
 _KINDS = {
     "benchmark": ("a benchmark set", {"root"}),
@@ -70,7 +70,7 @@ class DataConfig:
         None, "The column to predict, or yes/no columns as `a,b,c`. Default: `label` or `class`."
     )
     label_separator: str | None = setting(None, "What parts several labels in one cell, such as `|`.")
-    unlabelled: list[str] = setting([], "Labels that, like a blank, mean that the class is unknown.")
+    unlabelled: str | None = setting(None, "Labels that, like a blank, mean that the class is unknown, as `NA,?`.")
     source: str | None = setting(None, "The column of each edge's first node. Default: `source`, `src` or `from`.")
     target: str | None = setting(None, "The column of each edge's second node. Default: `target`, `dst` or `to`.")
     weight: str | None = setting(None, "The column of edge weights, or `none`. Default: `weight`, if there is one.")
@@ -79,6 +79,7 @@ class DataConfig:
         None, "What an edge to a node that is not in the table does. Default `error`.", choices=("error", "drop", "add")
     )
     delimiter: str | None = setting(None, "The character between cells, or `tab`. Default: detected.")
+    quotes: bool | None = setting(None, "false reads quotes as plain text, as some TSV files need. Default true.")
     decimal: str | None = setting(None, "The decimal mark, where the numbers do not show it.", choices=(".", ","))
     day_first: bool | None = setting(None, "Whether 01/02/2024 is in February, where the dates do not show it.")
     charset: str | None = setting(None, "The encoding of CSV and TSV files, such as `cp1252`. Default UTF-8.")
@@ -112,6 +113,12 @@ class DataConfig:
     noise: float | None = setting(None, "Synthetic: standard deviation of the features' noise. Default 1.", at_least=0)
     graph_seed: int | None = setting(None, "Synthetic: the graph's seed. Default 0.", at_least=0)
 
+    def __post_init__(self) -> None:
+        from lightning_graphs.config.loading import flatten  # which imports this module
+
+        # A column's name may hold dots, which a dotted key has turned into nesting.
+        self.columns = flatten(self.columns)
+
     def settings_name(self) -> str | None:
         """Which entry of a config's `datasets:` section applies."""
         return None if self.given("nodes", "edges", "path") else self.name
@@ -128,7 +135,7 @@ class DataConfig:
 
     def given(self, *keys: str) -> list[str]:
         """Those of `keys` that were set."""
-        return [key for key in keys if getattr(self, key) not in (None, {}, [])]
+        return [key for key in keys if getattr(self, key) not in (None, {})]
 
     def chooses_split(self) -> list[str]:
         """One key for each way of splitting that was asked for."""
@@ -166,11 +173,8 @@ class DataConfig:
         if self.label_separator == "":
             problems.append("data.label_separator must not be empty.")
         for column, role in self.columns.items():
-            if role not in COLUMN_ROLES or not isinstance(column, str):
-                problems.append(
-                    f"data.columns.{column} must be one of {', '.join(COLUMN_ROLES)}, not {role!r}. "
-                    "For a name with a dot, or a number as a name, write data.columns=\"{'a.b': drop}\"."
-                )
+            if role not in COLUMN_ROLES:
+                problems.append(f"data.columns.{column} must be one of {', '.join(COLUMN_ROLES)}, not {role!r}.")
         return problems
 
     def for_kind(self, kind: str) -> "DataConfig":

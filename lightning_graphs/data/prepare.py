@@ -52,6 +52,7 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
             "scaling": fit_scaling(
                 graph.x, config.normalize or (benchmark.normalize if benchmark else _usual_scaling(graph, kind))
             ),
+            "weighted": graph.weights is not None,
             "in_memory": given is not None,
             "files": {key: file_digest(getattr(config, key)) for key in config.given("nodes", "edges", "features")},
             "num_features": graph.x.shape[1],
@@ -124,6 +125,9 @@ def _conform(graph: RawGraph, encoding: Mapping[str, Any]) -> None:
         graph.x.resize((graph.num_nodes, width))  # new nodes come last, and have no feature of their own
     if graph.x.shape[1] != width:
         raise UserError(f"{graph.name} has {graph.x.shape[1]:,} features, and the model was trained on {width:,}.")
+    if encoding["weighted"] != (graph.weights is not None):
+        then, now = ("with", "has none") if encoding["weighted"] else ("without", "has them")
+        graph.notes.append(f"Warning: the model was trained {then} edge weights, and this graph {now}.")
     shape = (graph.num_nodes, len(classes)) if encoding["multi_label"] else (graph.num_nodes,)
     if graph.y.shape != shape:
         graph.y = np.full(shape, UNLABELLED, np.float32 if encoding["multi_label"] else np.int64)

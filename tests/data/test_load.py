@@ -107,6 +107,7 @@ def test_encoding_keeps_the_scaling_and_the_classes(load):
     grown = load(small(x=torch.arange(10.0).view(5, 2), y=None), first.encoding)
     assert torch.equal(grown.x[:4], first.x)
     assert (grown.class_names, grown.y.tolist()) == (["0", "1"], [-1] * 5)
+    assert "trained without edge weights" in load(small(edge_weight=torch.ones(5)), first.encoding).notes[-1]
     with pytest.raises(UserError, match="has 3 features, and the model was trained on 2"):
         load(small(x=torch.ones(4, 3)), first.encoding)
 

@@ -12,7 +12,7 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.matrices import SPARSE_DENSITY
 from lightning_graphs.data.raw import Matrix
 from lightning_graphs.data.tables import values
-from lightning_graphs.data.tables.table import TEXT, Table, folded, is_list, positions
+from lightning_graphs.data.tables.table import Table, folded, is_list, positions
 
 MAX_TOKENS = 20_000
 _CYCLES = {"year": 365.2425, "week": 7.0}
@@ -33,7 +33,7 @@ def read_cells(table: Table, column: str, role: str, config: DataConfig, width: 
             encoded = table.text(column).dictionary_encode()
             return folded(encoded.dictionary).take(encoded.indices)
     if is_list(table.columns[column]):
-        return table.columns[column].cast(pa.large_list(TEXT))
+        return table.text(column, lists=True)
     text = pc.utf8_lower(pc.utf8_normalize(table.text(column), "NFKC"))
     # These scripts put no space between words, so each character is a token.
     text = pc.replace_substring_regex(text, r"([\p{Han}\p{Hiragana}\p{Katakana}])", r" \1 ")

@@ -37,7 +37,7 @@ def read_table(role: str, location: str | Path, config: DataConfig, delimiter: s
     if name.endswith(_WORKBOOK_ENDINGS):
         return _read_workbook(path, role, config.node_sheet if role == "nodes" else config.edge_sheet)
     if name.removesuffix(".gz").endswith(_TEXT_ENDINGS):
-        return _read_text(path, config.charset or "utf-8-sig", config.delimiter or delimiter)
+        return _read_text(path, config, config.delimiter or delimiter)
     raise UserError(f"data.{role}: {path} must end in .csv, .tsv (each also with .gz), .parquet or .xlsx.")
 
 
@@ -76,7 +76,8 @@ def _cell_text(cell: Any) -> str:
     return str(int(cell)) if isinstance(cell, float) and cell.is_integer() else str(cell)
 
 
-def _read_text(path: Path, charset: str, delimiter: str | None) -> Table:
+def _read_text(path: Path, config: DataConfig, delimiter: str | None) -> Table:
+    charset = config.charset or "utf-8-sig"
     try:
         codecs.lookup(charset)
     except LookupError:
@@ -84,6 +85,7 @@ def _read_text(path: Path, charset: str, delimiter: str | None) -> Table:
     zipped = path.suffix.lower() == ".gz"
     require_memory((12 if zipped else 4) * path.stat().st_size, f"Reading {path}", _WAY_OUT)
     csv.field_size_limit(2**30)
+    row_numbers = itertools.count(1)  # advances with each row that is read whole
     with (
         reading(path, "a table of text"),
         (gzip.open if zipped else open)(path, "rt", encoding=charset, newline="") as file,
@@ -91,8 +93,9 @@ def _read_text(path: Path, charset: str, delimiter: str | None) -> Table:
         try:
             sample = list(itertools.islice(file, _SAMPLE_ROWS))
             delimiter = "\t" if delimiter == "tab" else delimiter or _delimiter("".join(sample))
-            rows = csv.reader(itertools.chain(sample, file), delimiter=delimiter, skipinitialspace=True, strict=True)
-            return _from_rows(str(path), rows, delimiter)
+            lines, quote = itertools.chain(sample, file), None if config.quotes is False else '"'
+            rows = csv.reader(lines, delimiter=delimiter, quotechar=quote, skipinitialspace=True, strict=True)
+            return _from_rows(str(path), itertools.compress(rows, row_numbers), delimiter)
         except UnicodeError:
             raise UserError(
                 f"{path} is not {charset.removesuffix('-sig')} text. Save it as CSV UTF-8, "
@@ -100,8 +103,8 @@ def _read_text(path: Path, charset: str, delimiter: str | None) -> Table:
             ) from None
         except csv.Error as error:
             raise UserError(
-                f"{path}, line {rows.line_num}: {error}. A cell that opens with a quote must close with one, "
-                "and quotes inside it are doubled."
+                f"{path}, row {next(row_numbers)}: {error}. A cell that opens with a quote must close with one, "
+                "and quotes inside it are doubled. If quotes are plain text in this file, set data.quotes=false."
             ) from None
 
 

@@ -69,6 +69,8 @@ def read_labels(
     found = positions(keys, known)
     if len(new := pc.unique(names.filter(found < 0)).drop_null()):
         notes.append(f"Labels that the model was not trained on are left out: {listing(new.to_pylist())}.")
+    if not classes:
+        return np.full(len(nodes), UNLABELLED), classes
     if not is_list(cells):
         return found.astype(np.int64), classes
     y = np.minimum(bag(pa.LargeListArray.from_arrays(cells.offsets, keys), known).toarray(), 1)
@@ -78,13 +80,10 @@ def read_labels(
 
 def _cells(nodes: Table, column: str, config: DataConfig) -> pa.Array:
     """Text, or lists of text for several labels a node; null where unlabelled."""
-    cells = nodes.columns[column]
-    if is_list(cells):
-        cells = cells.cast(pa.large_list(TEXT))
-    else:
-        cells = nodes.text(column)
-        if config.unlabelled:
-            marks = folded(pa.array([str(mark) for mark in config.unlabelled], TEXT))
+    cells = nodes.text(column, lists=True)
+    if not is_list(cells):
+        if config.unlabelled is not None:
+            marks = folded(pa.array([mark.strip() for mark in config.unlabelled.split(",")], TEXT))
             cells = pc.if_else(positions(folded(cells), marks) >= 0, NO_TEXT, cells)
         if config.label_separator is None:
             return cells
@@ -107,7 +106,7 @@ def _classes(names: pa.Array, notes: list[str]) -> list[str]:
         if others:
             notes.append(f"The label {name!r} is also written {listing(map(repr, others))}: read as one class.")
     for name in np.array(classes, dtype=object)[matches(pa.array(classes, TEXT), f"{MISSING}|-1|unknown")]:
-        notes.append(f"Warning: {name!r} is read as a class. If it means no label, set data.unlabelled=\"['{name}']\".")
+        notes.append(f"Warning: {name!r} is read as a class. If it means no label, set data.unlabelled='{name}'.")
     for separator in "|;":
         if any(separator in name and name.split(separator)[0].strip() in classes for name in classes):
             notes.append(f"Warning: for several labels in one cell, set data.label_separator='{separator}'.")

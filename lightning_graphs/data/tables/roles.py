@@ -12,6 +12,7 @@ from lightning_graphs.data.tables import values
 from lightning_graphs.data.tables.table import TEXT, Table, is_list, matches
 
 IDENTIFIER, EMPTY, CONSTANT = "another identifier", "empty", "the same in every row"
+PART_NAMES = ("train(ing)?", "val(id(at(e|ion))?)?|dev", "test(ing)?")
 
 # Whole numbers under the first kind of name are never amounts; under the second they are not if they all differ.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid|(zip|post|postal)[ _]?code|zip)(\W|_?\d*$)|^id_)|[a-z]I[Dd]$")
@@ -80,6 +81,8 @@ def _text_role(table: Table, column: str) -> str:
     sample = text[:: max(1, len(text) // 2_000)]
     if values.looks_like_dates(sample).mean() > 0.5:
         return "date"
+    if matches(text, "|".join(PART_NAMES)).all() and matches(text, PART_NAMES[0]).any():
+        return f"a split (to use it, set data.split={column})"
     distinct = pc.count_distinct(pc.utf8_lower(text)).as_py()
     if values.looks_like_vectors(sample).mean() > 0.5:
         lists = values.number_lists(table.only(values.looks_like_vectors(table.text(column))), column)

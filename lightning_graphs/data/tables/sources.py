@@ -119,4 +119,4 @@ def _column(cells: Any) -> pa.Array:
     try:
         return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # cells of several types are read as a file's would be
-        return pa.array(cells.astype(object).map(str, na_action="ignore"), pa.large_string(), from_pandas=True)
+        return pa.array([str(cell) for cell in cells], pa.large_string(), mask=cells.isna().to_numpy())

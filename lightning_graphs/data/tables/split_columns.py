@@ -7,10 +7,9 @@ from lightning_graphs.data.raw import Parts, RawGraph
 from lightning_graphs.data.tables import values
 from lightning_graphs.data.tables.encoders import read_cells
 from lightning_graphs.data.tables.labels import flags
-from lightning_graphs.data.tables.roles import infer_role
+from lightning_graphs.data.tables.roles import PART_NAMES, infer_role
 from lightning_graphs.data.tables.table import Table, folded, mask, matches, positions
 
-_PART_NAMES = ("train(ing)?", "val(id(at(e|ion))?)?|dev", "test(ing)?")
 _MASKS = ("train_mask", "val_mask", "test_mask")
 
 
@@ -39,7 +38,7 @@ def read_split(nodes: Table, graph: RawGraph, config: DataConfig) -> None:
         return
     elif column := nodes.find(config.split or "split"):
         text = folded(values.filled_text(nodes, column))
-        masks = [matches(text, pattern) for pattern in _PART_NAMES]
+        masks = [matches(text, pattern) for pattern in PART_NAMES]
         stray = mask(text.is_valid()) & ~np.any(masks, axis=0) & graph.labelled
         nodes.reject(column, stray, "is not train, val or test. Correct it, or leave it blank to use the node in none.")
         graph.splits = [Parts(*map(np.flatnonzero, masks))]

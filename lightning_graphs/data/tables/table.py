@@ -71,15 +71,15 @@ class Table:
             raise UserError(f"{key}: {self.name} has no column {name}. {suggest(name, self.columns)}")
         return found
 
-    def text(self, column: str) -> pa.Array:
-        """A column of any plain type as text; a whole number has no `.0`."""
+    def text(self, column: str, lists: bool = False) -> pa.Array:
+        """A column as text or, if `lists` allows, as lists of text. A whole number has no `.0`."""
         array = self.columns[column]
         if pa.types.is_floating(array.type):
             values = array.to_numpy(zero_copy_only=False)
             if (np.isnan(values) | ((np.trunc(values) == values) & (abs(values) <= 2**53))).all():
                 array = array.cast(pa.int64())
         try:
-            return array.cast(TEXT)
+            return array.cast(pa.large_list(TEXT) if lists and is_list(array) else TEXT)
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
             raise UserError(f"{self.name}, column {column}: expected text or numbers, not {array.type}.") from None
 
@@ -141,9 +141,9 @@ def _tidy(array: pa.Array | pa.ChunkedArray) -> pa.Array:
     kind = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
     if isinstance(kind, pa.BaseExtensionType):
         array, kind = pa.array([None if value is None else str(value) for value in array.to_pylist()], TEXT), TEXT
-    elif kind in (pa.string(), pa.string_view(), pa.null()):
+    elif kind in (pa.string(), pa.string_view(), pa.null()) or pa.types.is_decimal(kind):
         kind = TEXT
-    elif pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+    elif pa.types.is_floating(kind):
         kind = pa.float64()
     elif isinstance(kind, pa.ListType | pa.FixedSizeListType):
         kind = pa.large_list(kind.value_type)

@@ -42,6 +42,7 @@ def test_roles(load_tables):
             account_id=[row * 977 for row in rows],
             email=[f"user{row}@example.org" for row in rows],
             country=["NO"] * 30,
+            fold=["train", "train", "test"] * 10,
             comment=[""] * 30,
         )
     )
@@ -79,6 +80,11 @@ def test_values(load_tables):
         "v[1]": [2, 5, 4, 9],
         "v is missing": [0, 1, 0, 0],
     }
+
+
+def test_a_column_with_a_dot_in_its_name(load_tables):
+    data = load_tables(table(n=[1, 2, 3, 5], **{"a.b": [1, 2, 3, 5]}), **{"columns.a.b": "drop"})
+    assert data.feature_names == ["n"]
 
 
 def test_data_columns_overrides_a_role(load_tables):

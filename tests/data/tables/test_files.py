@@ -61,6 +61,11 @@ def test_edge_tables(load_tables, clean, edges):
     assert load_tables(NODES, edges, label="type").fingerprint == clean
 
 
+def test_quotes_as_plain_text(load_tables):
+    data = load_tables('id\tlabel\n"a\tx\nb\ty\n"c" d\tx\ne\ty\n', 's\tt\n"a\tb\n', quotes=False, delimiter="tab")
+    assert data.node_ids.tolist() == ['"a', "b", '"c" d', "e"]
+
+
 def test_gzip_and_another_encoding(load, clean):
     Path("nodes.TSV.gz").write_bytes(gzip.compress(NODES.replace(",", "\t").encode("cp1252")))
     assert load(nodes="nodes.TSV.gz", edges="edges.csv", label="type", charset="cp1252").fingerprint == clean
@@ -89,7 +94,7 @@ def test_one_workbook_with_both_sheets(load, clean):
         (NODES.encode("cp1252"), "data.charset=cp1252"),
         (NODES.replace("joined", "income"), "two columns named income"),
         (NODES.replace("310.75", "310,75"), "row 4: 6 cells, but the header has 5"),
-        (NODES.replace("val", '"val'), "opens with a quote"),
+        (NODES.replace("val", '"val'), "row 4: .*opens with a quote"),
         (
             "Title\n\n" + NODES.replace("\n14,310.75", "\n\n14,ca. 310"),
             "row 7, column income: 'ca. 310' is not a number",

@@ -40,7 +40,7 @@ def test_labels(load_tables):
     data = load_tables(many(["10", "2.0", "", "2", "10", "NA", "NA"]))
     assert (data.class_names, data.y.tolist()) == (["2", "10", "NA"], [1, 0, -1, 0, 1, 2, 2])
     assert any("'NA' is read as a class" in note for note in data.notes)
-    assert load_tables(many(["x", "y", "x", "NA"]), unlabelled=["NA"]).y.tolist() == [0, 1, 0, -1]
+    assert load_tables(many(["x", "y", "x", "NA"]), unlabelled="?, na").y.tolist() == [0, 1, 0, -1]
 
 
 def test_several_labels_in_a_cell_or_in_columns(load_tables):
