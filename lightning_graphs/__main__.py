@@ -13,6 +13,7 @@ COMMANDS = {
     "predict": "write a trained run's prediction for every node",
     "explain": "show why a node got its prediction, or the learned hierarchy",
     "reproduce": "measure the papers' tables beside the printed ones",
+    "sweep": "search a config's settings with Optuna",
     "ui": "open the MLflow UI on the tracking store",
 }
 

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from lightning_graphs.config.fields import field_types
-from lightning_graphs.config.schema import Config
+from lightning_graphs.config.sweep import SweepConfig
 
 _INTRODUCTION = """# Settings
 
@@ -15,7 +15,7 @@ apply where no config file sets the key; a `model` key with no default takes the
 
 
 def reference_page() -> str:
-    return "\n".join([_INTRODUCTION, *_tables(Config, "")])
+    return "\n".join([_INTRODUCTION, *_tables(SweepConfig, "")])
 
 
 def _tables(section: type, prefix: str) -> Iterator[str]:

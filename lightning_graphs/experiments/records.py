@@ -19,6 +19,7 @@ CONFIG_ARTIFACT = "config.yaml"
 RESULT_ARTIFACT = "result.json"
 FINGERPRINT_TAG = "data.fingerprint"
 SEED_TAG = "seed"
+WINNER_TAG = "lightning_graphs.winner"  # On a study: the run that it stands for.
 IN_MEMORY_TAG = "lightning_graphs.data_from_python"
 # Where a run happens may change when it resumes, and MLflow refuses to change a parameter.
 PLACEMENT_KEYS = (

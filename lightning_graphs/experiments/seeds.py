@@ -46,7 +46,7 @@ def fit_seeds(
     run = run or store.start_run(config.tracking.experiment, name, kind, parent, tags)
     if run.status == "FINISHED":
         return stored_fit(store, run)
-    with _resume_hint(run), run.active():
+    with nullcontext() if parent else _resume_hint(run), run.active():
         if config.runs == 1:
             return FitResult(run.id, name, [complete_run(first, run)])
         if records.FINGERPRINT_TAG not in run.tags:

@@ -107,7 +107,11 @@ def _refuse_changed_files(config: DataConfig, checkpoint: Checkpoint, run: Track
 
 def best_model_run(store: Store, run: TrackedRun) -> TrackedRun:
     """`run` if it trained a model, else the finished one below it with the best validation score."""
+    if winner := run.tags.get(records.WINNER_TAG):
+        run = store.run(winner)
     finished = [found for found in _model_runs(store, run) if found.status == "FINISHED" and "epochs" in found.metrics]
+    if not finished and run.kind not in ("model", "seeds"):
+        raise UserError(f"The run {run.id} is a {run.kind} that holds no finished model. Name a run that does.")
     if not finished:
         raise UserError(f"The run {run.id} has no finished model. Continue it: lightning-graphs fit --resume {run.id}")
     if len(finished) == 1:

@@ -4,6 +4,7 @@ They are spawned, because a forked child of a process that has run a parallel ke
 slow at its top, so that a new worker can choose its GPU and threads before torch starts.
 """
 
+import gc
 import multiprocessing
 import os
 import pickle
@@ -12,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
@@ -68,9 +69,9 @@ class Workers:
     ) -> list[Result]:
         """The results, in the order of `tasks`. The first error stops all tasks, and is raised here."""
         results: dict[int, Result] = {}
-        numbered = [(function, number, task) for number, task in enumerate(tasks)]
+        numbered = ((function, number, task) for number, task in enumerate(tasks))
         with (
-            closing(self.outcomes(_call_numbered, data, numbered)) as outcomes,
+            closing(self.outcomes(_call_numbered, data, lambda: next(numbered, None))) as outcomes,
             progress_bar(len(tasks), unit, disable=self.count == 1) as bar,
         ):
             for (_, number, _), outcome in outcomes:
@@ -80,17 +81,22 @@ class Workers:
                 bar.update()
         return [results[number] for number in range(len(tasks))]
 
-    def outcomes(self, function: Callable[["NodeData", Task], Any], data: "NodeData", tasks: Iterable[Task]) -> Any:
-        """Yield each task as it ends, with its result or its exception. A task is drawn only when a worker is free."""
+    def outcomes(
+        self, function: Callable[["NodeData", Task], Any], data: "NodeData", draw: Callable[[], Task | None]
+    ) -> Generator[tuple[Task, Any], None, None]:
+        """Yield each task as it ends, with its result or its exception.
+
+        `draw` gives a free worker its task, or None if there is none for now. This ends when no worker has one.
+        """
         if self.count == 1:
-            for task in tasks:
+            for task in iter(draw, None):
                 yield task, _attempt(function, data, task)
             return
-        waiting, busy = iter(tasks), dict[int, Task]()
+        busy: dict[int, Task] = {}
         try:
             while True:
                 free = [slot for slot in range(self.count) if slot not in busy]
-                drawn = dict(zip(free, waiting, strict=False))
+                drawn = dict(zip(free, iter(draw, None), strict=False))
                 # All start before any is sent its data, so that they import side by side.
                 for slot in drawn.keys() - self._started.keys():
                     self._started[slot] = _Worker(slot, self.count)
@@ -198,6 +204,8 @@ def _serve(connection: Connection, environment: dict[str, str]) -> None:
     with suppress(Interrupted, EOFError, ConnectionError):
         while True:
             function, sent, task = pickle.loads(connection.recv_bytes())
+            if data is None:
+                gc.freeze()  # Collections between tasks can then skip all that the imports made.
             data = data if sent is None else sent
             outcome = _attempt(function, data, task)
             connection.send_bytes(pickle.dumps(_portable(outcome) if isinstance(outcome, Exception) else outcome))

@@ -61,7 +61,8 @@ def test_a_worker_keeps_its_data_reports_errors_and_is_replaced_when_it_dies(tmp
             workers.map(act, data, ["refuse"])
         with pytest.raises(ZeroDivisionError, match="1 / task"):
             workers.map(act, data, [0])
-        outcomes = dict(workers.outcomes(act, data, ["die", 4]))
+        tasks = iter(["die", 4])
+        outcomes = dict(workers.outcomes(act, data, lambda: next(tasks, None)))
         assert isinstance(outcomes["die"], WorkerDied)
         assert outcomes[4][2] == 0.25
     assert not psutil.pid_exists(outcomes[4][0])

@@ -1,0 +1,164 @@
+"""The whole of `sweep`, for the command and for Python."""
+
+import gc
+import json
+import re
+import sys
+import textwrap
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import optuna
+from mlflow.exceptions import MlflowException
+
+from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.config.sweep import SweepConfig, load_sweep
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import TrainingError, UserError
+from lightning_graphs.experiments import records
+from lightning_graphs.experiments.study import final, sampling, scoring
+from lightning_graphs.experiments.study.figures import study_figures
+from lightning_graphs.experiments.study.ledger import BASE_TRIAL
+from lightning_graphs.experiments.study.result import StudyResult
+from lightning_graphs.experiments.study.search import MAX_IMPOSSIBLE_IN_A_ROW, Search
+from lightning_graphs.experiments.study.session import Session, join_study
+from lightning_graphs.experiments.study.storage import STORAGE_ERRORS
+from lightning_graphs.experiments.workers import Workers
+from lightning_graphs.files import replacing
+from lightning_graphs.redaction import redacted
+from lightning_graphs.tracking.run import now
+from lightning_graphs.training import assembly
+from lightning_graphs.training.metrics import score_names
+
+BEST_ARTIFACT = "best.yaml"
+
+
+def tune(graph: object | None = None, config: str | Path | None = None, overrides: Overrides = ()) -> StudyResult:
+    """Run or continue a study, as the `sweep` command does.
+
+    Args:
+        graph: a PyTorch Geometric `Data`, or another graph in memory. None reads the data that the config names.
+        config: a file with a `sweep` section, or a shipped one's name.
+        overrides: `{"sweep.trials": 20}`, or `["sweep.trials=20"]`.
+    """
+    if graph is not None:
+        overrides = flatten(nest_overrides(overrides, SweepConfig)) | {"data.name": None}
+    settings = load_sweep(config, overrides)
+    if graph is not None and (searched := [key for key in settings.space if key.startswith("data.")]):
+        raise UserError(f"sweep.space.{searched[0]} needs data that can be read again. Name its files in the config.")
+    data = load_data(settings.data, graph)
+    for note in data.notes:
+        print(note, file=sys.stderr)
+    workers = Workers(settings.sweep.workers or settings.workers)
+    name = settings.sweep.name or f"{Path(config).stem if config else settings.model.name}-{data.name}"
+    gc.freeze()  # The collection before each trial can then skip all that the imports made.
+    try:
+        with _quiet_optuna():
+            workers.check(settings)
+            _check(settings, data)
+            with join_study(name, settings, data, workers) as session:
+                print(f"Study {name}, MLflow run {session.parent.id}", file=sys.stderr)
+                Search(session).run()
+                session.await_final_round()
+                return _conclude(session)
+    except (MlflowException, *STORAGE_ERRORS) as error:
+        raise TrainingError(
+            redacted(f"A store of the study {name} failed: {error.__cause__ or error}\nThe same command continues it.")
+        ) from None
+    finally:
+        gc.unfreeze()
+
+
+def _check(config: SweepConfig, data: NodeData) -> None:
+    """Refuse a study that could not run before any of it is stored, since a stored one cannot be changed."""
+    scoring.prepare(config, {}, config.seed, data)
+    known = [f"val_{name}" for name in score_names(data, config.early_stopping.monitor)]
+    if config.metric not in known:
+        raise UserError(f"sweep.metric={config.metric} on these labels needs early_stopping.monitor={config.metric}.")
+    sampling.build_sampler(config, 0)
+    sampling.build_pruner(config)
+    probe = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
+    for _ in range(MAX_IMPOSSIBLE_IN_A_ROW):
+        try:
+            scoring.prepare(config, probe.ask(sampling.distributions(config)).params, config.seed, data)
+        except scoring.Impossible as error:
+            reason = error
+            continue
+        except (RuntimeError, MemoryError):
+            pass  # Too large for this machine, which is for the trial to find.
+        return
+    raise UserError(f"None of {MAX_IMPOSSIBLE_IN_A_ROW} random points of sweep.space is possible. The last: {reason}")
+
+
+def _conclude(session: Session) -> StudyResult:
+    config, parent, counts = session.config, session.parent, session.ledger.counts()
+    try:
+        winner, finalists = final.pick_winner(session)
+    except TrainingError as error:
+        parent.log(tags={"error": error})
+        _store_figures(session, None)
+        raise
+    best = assembly.resolved(sampling.config_at(config, winner.trial.params))
+    path = session.folder / "studies" / f"{re.sub(r'[^A-Za-z0-9_-]', '_', session.name)[:80]}-{parent.id[:8]}"
+    with replacing(path / BEST_ARTIFACT) as draft:
+        draft.write_text(records.config_text(best), encoding="utf-8")
+    parent.write_text(BEST_ARTIFACT, records.config_text(best))
+    _store_figures(session, winner.trial.number)
+
+    fits = {winner.trial.number: final.fit_finalist(session, winner.trial, "winner")}
+    base = finalists[0]
+    if config.test and base is not winner and base.trial.number == BASE_TRIAL and base.score is not None:
+        fits[BASE_TRIAL] = final.fit_finalist(session, base.trial, "base")
+    values = flatten(best.to_dict()) | sampling.settings_at(config, winner.trial.params)
+    result = StudyResult(
+        name=session.name,
+        run_id=parent.id,
+        storage=redacted(session.ledger.storage.address),
+        metric=config.metric,
+        trials={outcome: counts[outcome] for outcome in ("complete", "pruned", "failed")},
+        impossible=counts["impossible"],
+        fresh_seeds=final.fresh_seeds(session),
+        finalists=finalists,
+        winner=winner,
+        params={key: values.get(key) for key in config.space},
+        config_path=(path / BEST_ARTIFACT).resolve(),
+        fits=fits,
+    )
+    _store_result(session, result)
+    return result
+
+
+def _store_figures(session: Session, winner: int | None) -> None:
+    for name, figure in study_figures(session.ledger, winner).items():
+        with session.parent.writing(f"plots/{name}.png") as path:
+            figure.savefig(path, dpi=110)
+
+
+def _store_result(session: Session, result: StudyResult) -> None:
+    parent, fit = session.parent, result.fits[result.winner.trial.number]
+    scores = records.final_scores(fit.metrics) | {f"trials_{name}": count for name, count in result.trials.items()}
+    if base := result.fits.get(BASE_TRIAL):
+        scores |= {f"base_{name}": value for name, value in base.metrics.items()}
+    parent.write_text(records.RESULT_ARTIFACT, redacted(json.dumps(result.to_dict(), indent=2)))
+    # At the number of trials, so that a study that was extended shows its latest winner.
+    if not scores.items() <= parent.metrics.items():
+        parent.log([(sum(result.trials.values()), now(), scores)])
+    # Indented, the summary is a block of plain text to the UI's Markdown.
+    description = textwrap.indent(result.summary(), "    ")
+    parent.log(tags={records.WINNER_TAG: fit.run_id, "mlflow.note.content": description})
+    if "error" in parent.tags:
+        parent.client.delete_tag(parent.id, "error")
+
+
+@contextmanager
+def _quiet_optuna() -> Iterator[None]:
+    level = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            yield
+    finally:
+        optuna.logging.set_verbosity(level)

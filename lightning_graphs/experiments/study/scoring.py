@@ -1,0 +1,168 @@
+"""A worker's part: one config's score on validation, with its curves in MLflow and no model kept."""
+
+import dataclasses
+import gc
+import statistics
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import pytorch_lightning as pl
+
+from lightning_graphs.config import Config, override
+from lightning_graphs.config.sweep import SweepConfig
+from lightning_graphs.data.load import load_data
+from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.errors import TrainingError, UserError
+from lightning_graphs.experiments import records
+from lightning_graphs.experiments.results import spread
+from lightning_graphs.experiments.study import sampling
+from lightning_graphs.experiments.study.pruning import Pruning
+from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.tracking.store import Store
+from lightning_graphs.training.run import Training
+from lightning_graphs.training.saving import STATE_FOLDER, STATE_TAG
+
+KEY_TAG = "lightning_graphs.step"  # Tells a study's children apart, so that a continued study finds each again.
+OUTCOME_TAG = "outcome"
+NAME_TAG = "mlflow.runName"
+COLLAPSED = "collapsed"
+_OBJECTIVE = "objective"
+
+# For a study that searches how the data is read: the last few forms that the base data took.
+_VARIANTS: WeakKeyDictionary[NodeData, dict[str, NodeData]] = WeakKeyDictionary()
+_MAX_VARIANTS = 4
+
+
+@dataclass(frozen=True)
+class Task:
+    config: SweepConfig
+    store_uri: str
+    parent_id: str
+    name: str  # Of its MLflow run.
+    point: sampling.Point
+    seeds: range
+    # Of a trial in the search, which may be pruned: its storage, study and number.
+    trial: tuple[str, str, int] | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.name}, seeds {self.seeds.start} to {self.seeds[-1]}"
+
+
+@dataclass(frozen=True)
+class Score:
+    value: float
+    std: float
+    pruned: bool
+    collapsed: bool  # On any seed, at any level.
+
+    @staticmethod
+    def of(run: TrackedRun) -> "Score":
+        pruned, collapsed = run.tags[OUTCOME_TAG] == "pruned", run.tags[COLLAPSED] == "True"
+        return Score(run.metrics[_OBJECTIVE], run.metrics.get(f"{_OBJECTIVE}_std", 0.0), pruned, collapsed)
+
+
+class Impossible(UserError):
+    """A point's settings do not go together, or not with this graph."""
+
+
+def find_child(store: Store, parent: TrackedRun, key: str) -> TrackedRun | None:
+    condition = f"tags.`mlflow.parentRunId` = '{parent.id}' AND tags.`{KEY_TAG}` = '{key}'"
+    return next(iter(store.search(condition, parent.experiment_id, limit=1)), None)
+
+
+def prepare(config: SweepConfig, point: sampling.Point, seed: int, data: NodeData, *callbacks: pl.Callback) -> Training:
+    """One seed's training at `point`, which never scores the test split. Nothing is written."""
+    # One bar for each trial would flood a log file, and several workers' bars would overwrite each other.
+    quiet = (config.sweep.workers or config.workers) > 1 or not sys.stderr.isatty()
+    changes = {"seed": seed, "runs": 1, "test": False} | ({"trainer.enable_progress_bar": False} if quiet else {})
+    try:
+        settings = override(sampling.config_at(config, point), changes)
+        return Training(settings, data_for(settings, config, data), callbacks)
+    except UserError as error:
+        raise Impossible(str(error)) from None
+
+
+def data_for(settings: Config, config: SweepConfig, data: NodeData) -> NodeData:
+    """`data` is that of the base config."""
+    if settings.data == config.data:
+        return data
+    variants, key = _VARIANTS.setdefault(data, {}), repr(settings.data)
+    if key not in variants:
+        if len(variants) == _MAX_VARIANTS:
+            del variants[next(iter(variants))]
+        variants[key] = load_data(settings.data)
+    return variants[key]
+
+
+def score(data: NodeData, task: Task) -> Score:
+    """Train what is left of `task`. Only its first seed can be pruned."""
+    gc.collect()  # A Trainer is full of cycles, which would keep earlier trials' tensors for a long time.
+    config, store = task.config, Store(task.store_uri)
+    parent = store.run(task.parent_id)
+    run = find_child(store, parent, task.key)
+    if run is not None and run.status == "FINISHED":
+        return Score.of(run)
+    pruning = Pruning(config, *task.trial) if task.trial else None
+    training = prepare(config, task.point, task.seeds[0], data, *filter(None, [pruning]))
+    run = run or start_child(store, parent, task)
+    with run.active():
+        if len(task.seeds) == 1:
+            scores = [_train(training, run, config.metric, pruning)]
+        else:
+            if records.FINGERPRINT_TAG not in run.tags:
+                records.record_start(run, dataclasses.replace(training.config, runs=len(task.seeds)), training.data)
+            scores = [_seed(training, store, run, config.metric, pruning)]
+            for seed in () if scores[0].pruned else task.seeds[1:]:
+                scores.append(_seed(prepare(config, task.point, seed, data), store, run, config.metric, None))
+        return _record(run, scores)
+
+
+def start_child(store: Store, parent: TrackedRun, task: Task) -> TrackedRun:
+    kind = "trial" if task.trial else "finalist"
+    return store.start_run(task.config.tracking.experiment, task.name, kind, parent, {KEY_TAG: task.key})
+
+
+def _seed(training: Training, store: Store, parent: TrackedRun, metric: str, pruning: Pruning | None) -> Score:
+    name = f"seed {training.config.seed}"
+    run = find_child(store, parent, name)
+    if run is not None and run.status == "FINISHED":
+        return Score.of(run)
+    run = run or store.start_run(training.config.tracking.experiment, name, "trial seed", parent, {KEY_TAG: name})
+    with run.active():
+        return _record(run, [_train(training, run, metric, pruning)])
+
+
+def _train(training: Training, run: TrackedRun, metric: str, pruning: Pruning | None) -> Score:
+    if records.FINGERPRINT_TAG not in run.tags:
+        records.record_start(run, training.config, training.data)
+    if pruning is not None:
+        pruning.watch(training)
+    result = training.fit(run)
+    records.record_result(run, result)
+    if run.tags.get(STATE_TAG):
+        run.log(tags={STATE_TAG: ""})
+        run.discard(STATE_FOLDER)
+    if metric not in result.metrics:
+        raise TrainingError(f"{metric} is not a number for these weights.")
+    collapsed = any(level.collapsed for level in result.hierarchy)
+    return Score(result.metrics[metric], 0.0, pruning is not None and pruning.pruned, collapsed)
+
+
+def _record(run: TrackedRun, scores: Sequence[Score]) -> Score:
+    values = [each.value for each in scores]
+    deviation: Mapping[str, Any] = {f"{_OBJECTIVE}_std": spread(values)} if len(values) > 1 else {}
+    run.log_scores({_OBJECTIVE: statistics.fmean(values), **deviation})
+    collapsed = any(each.collapsed for each in scores)
+    mark(run, "pruned" if scores[0].pruned else "finished", {COLLAPSED: collapsed})
+    return Score.of(run)
+
+
+def mark(run: TrackedRun, outcome: str, tags: Mapping[str, Any]) -> None:
+    """MLflow has no status for a pruned run, so the name says it too, where a list of runs shows it."""
+    note = "collapsed" if outcome == "finished" and tags.get(COLLAPSED) else outcome
+    name = run.tags[NAME_TAG].partition(" (")[0] + ("" if note == "finished" else f" ({note})")
+    run.log(tags={OUTCOME_TAG: outcome, NAME_TAG: name, **tags})
