@@ -94,6 +94,11 @@ class NodeModel(nn.Module):
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         raise NotImplementedError
 
+    def run_for(self, x: Matrix, graph: Graph, rows: Tensor) -> Output:
+        """`run` on the whole graph, when only the logits of `rows` and the losses are wanted."""
+        output = self.run(x, graph, True)
+        return Output(output.logits.index_select(0, rows), losses=output.losses)
+
     def prepare(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
         """Learn, once before training, whatever needs no labels. It must end up in the `state_dict`."""
 

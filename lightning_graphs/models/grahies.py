@@ -97,20 +97,31 @@ class Grahies(NodeModel):
         self.replayable = all(built.replayable for built in modules) and module in ("gcn", "gtcn", "jknet", "sage")
         self.register_buffer("prepared", torch.tensor(False))
         self._frozen_levels = LastResult()
+        self._near_targets = LastResult(), LastResult()  # In evaluation, and in training.
         if coarsening == "decoupled":
             self.clusters.requires_grad_(False)
 
-    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
+    def run_for(self, x: Matrix, graph: Graph, rows: Tensor) -> Output:
+        # Every node shapes the hierarchy, but only those that the head reads need their levels handed down.
+        hops = int(isinstance(self.head, GraphConvolution))
+        near = self._near_targets[self.training].get(lambda: graph.around(rows, hops), graph, rows)
+        output = self.run(x, graph, True, near)
+        return Output(output.logits, losses=output.losses)
+
+    def run(self, x: Matrix, graph: AnyGraph, logits_only: bool, near: tuple[Graph, Tensor] | None = None) -> Output:
+        def read(values: Tensor) -> Tensor:
+            return values if near is None else values.index_select(0, near[1])
+
         frozen = self._frozen_coarsenings(x, graph) if self.frozen else None
         h = self._encode(0, x, graph)
-        parts = [ops.dropout(h, self.dropout if self.training else 0)]
+        parts = [ops.dropout(read(h), self.dropout if self.training else 0)]
         coarsenings: list[Coarsening] = []
         hierarchy: list[Level] = []
         for index, clusters in enumerate(self.clusters):
             below = coarsenings[-1].coarse if coarsenings else graph
             step = frozen[index] if frozen else clusters(clusters.describe(h, below), below)  # type: ignore[operator]
             h = self._encode(index + 1, step.mean_of(h) if self.pooled else clusters.embeddings, step.coarse)  # type: ignore[arg-type]
-            membership = ops.linear(hierarchy[-1].membership, step.assignment) if hierarchy else step.assignment
+            membership = ops.linear(hierarchy[-1].membership, step.assignment) if hierarchy else read(step.assignment)
             projected = ops.project(
                 membership, h if self.importance is None else h * self.importance[index], self.top_k
             )
@@ -118,7 +129,10 @@ class Grahies(NodeModel):
             coarsenings.append(step)
             hierarchy.append(Level(step.assignment, membership, step.coarse.adjacency, projected))
         embedding = self.combine(parts)
-        logits = self.head(embedding, *(graph.matrices("symmetric") if isinstance(self.head, GraphConvolution) else ()))
+        head_graph = graph if near is None else near[0]
+        logits = self.head(
+            embedding, *(head_graph.matrices("symmetric") if isinstance(self.head, GraphConvolution) else ())
+        )
         learning = not self.frozen and (self.training or not logits_only)
         return Output(logits, embedding, self._losses(coarsenings) if learning else {}, hierarchy)
 

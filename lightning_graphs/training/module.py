@@ -32,10 +32,9 @@ class NodeClassifier(pl.LightningModule):
 
     def forward(self, batch: Batch) -> Output:
         """The model's output, with logits for the batch's labelled nodes alone."""
-        output = self.model(batch.x, batch.graph, logits_only=True)
         if batch.rows is not None:
-            output.logits = output.logits.index_select(0, batch.rows)
-        return output
+            return self.model.run_for(batch.x, batch.graph, batch.rows)
+        return self.model(batch.x, batch.graph, logits_only=True)
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`train_loss`, which is minimised; and where it has several terms, each of them unweighted."""

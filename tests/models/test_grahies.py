@@ -99,6 +99,15 @@ def test_equations_and_gradients(small, agree, name, dtype, tolerance):
         agree(value, losses[term], *leaves, tolerance)
 
 
+@pytest.mark.parametrize("name", ["paper-gcn", "spread", "decoupled"])
+def test_some_rows_alone_give_the_same_logits_and_losses(small, agree, name):
+    model, rows = built(small, **FORMS[name]), torch.tensor([3, 7, 23])
+    x, graph = model.inputs(small.x, small.edge_index, small.edge_weight)
+    part, whole = model.run_for(x, graph, rows), model(x, graph)
+    agree(part.logits, whole.logits[rows], [value for value in model.parameters() if value.requires_grad])
+    assert part.losses == whole.losses
+
+
 def test_decoupled_coarsening_minimises_equation_12_and_then_stays_frozen(small):
     losses = []
     for epochs in (1, 150):

@@ -13,7 +13,7 @@ from lightning_graphs.ops.cpu import hops, runtime
 
 torch.set_num_threads(2)
 assert ops.finish(torch.full((500, 100), -1.0), torch.full((100,), 3.0), "relu").eq(2).all()
-print(torch.get_num_threads(), numba.get_num_threads(), hops._finish_rows._compiled.cache_hits)
+print(torch.get_num_threads(), numba.get_num_threads(), hops._finish_kernel(64, 0)._compiled.cache_hits)
 """
 
 

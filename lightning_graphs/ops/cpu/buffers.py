@@ -6,13 +6,16 @@ from torch import Tensor
 from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
 
 
+_CPU = torch.device("cpu")
+
+
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device="cpu")
+    return torch.empty(shape, dtype=dtype, device=_CPU)
 
 
 def partial_sums(parts: int, *shape: int) -> Tensor:
     """Zeros for each thread to add into. Summed in a fixed order, they give the same result each time."""
-    return torch.zeros(parts, *shape, dtype=torch.float32, device="cpu")
+    return torch.zeros(parts, *shape, dtype=torch.float32, device=_CPU)
 
 
 def summed(partials: Tensor) -> Tensor:

@@ -1,13 +1,14 @@
 """GRAHIES's steps on each node: unit rows, the soft assignment with its entropy, and the top-k projection."""
 
 import math
+from functools import cache
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_graphs.ops.cpu.buffers import empty, partial_sums, summed
-from lightning_graphs.ops.cpu.pieces import add_to, dot, even_share, exp_of_negative
+from lightning_graphs.ops.cpu.pieces import add_to, dot, even_share, exp_of_negative, layout_for
 from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, parts_for
 from lightning_graphs.ops.cpu.simd import (
     filled,
@@ -29,48 +30,58 @@ def unit_rows(h: Tensor, centre: Tensor | None) -> tuple[Tensor, Tensor]:
     """`plain.unit_rows`, and what each row was multiplied by."""
     rows, width = h.shape
     out, inverse_lengths = empty(rows, width), empty(rows)
-    _unit_rows(parts_for(4 * h.numel()), h, centre, out, inverse_lengths, rows, width)
+    _unit_kernel(*layout_for(out.shape[1]))(parts_for(4 * h.numel()), h, centre, out, inverse_lengths, rows, width)
     return out, inverse_lengths
 
 
-@Kernel
-def _unit_rows(
-    part: int, parts: int, h: Floats, centre: Floats, out: Floats, inverse_lengths: Floats, rows: int, width: int
-) -> None:
-    lanes = lane_numbers(16)
-    for row in even_share(part, parts, rows):
-        squares = filled(lanes, 0.0)
-        for start in range(0, width, 16):
-            inside = lanes < width - start
-            values = load(h, row * width + start, inside) - load(
-                centre, start, inside & (lanes < 16 * is_given(centre))
-            )
-            squares = squares + values * values
-        inverse_lengths[row] = np.float32(1) / math.sqrt(total(squares) + np.float32(SQUARED_NORM_FLOOR))
-        for start in range(0, width, 16):
-            inside = lanes < width - start
-            values = load(h, row * width + start, inside) - load(
-                centre, start, inside & (lanes < 16 * is_given(centre))
-            )
-            store(out, row * width + start, inside, values * inverse_lengths[row])
+@cache
+def _unit_kernel(tile: int, fixed_width: int) -> Kernel:
+    def scale_rows(
+        part: int, parts: int, h: Floats, centre: Floats, out: Floats, inverse_lengths: Floats, rows: int, width: int
+    ) -> None:
+        lanes, width = lane_numbers(tile), fixed_width or width
+        for row in even_share(part, parts, rows):
+            squares = filled(lanes, 0.0)
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                values = load(h, row * width + start, inside) - load(
+                    centre, start, inside & (lanes < tile * is_given(centre))
+                )
+                squares = squares + values * values
+            inverse_lengths[row] = np.float32(1) / math.sqrt(total(squares) + np.float32(SQUARED_NORM_FLOOR))
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                values = load(h, row * width + start, inside) - load(
+                    centre, start, inside & (lanes < tile * is_given(centre))
+                )
+                store(out, row * width + start, inside, values * inverse_lengths[row])
+
+    return Kernel(scale_rows)
 
 
 def unit_rows_backward(out: Tensor, inverse_lengths: Tensor, grad: Tensor) -> Tensor:
     h_grad = empty(*out.shape)
-    _unit_rows_backward(parts_for(4 * out.numel()), out, inverse_lengths, grad, h_grad, *out.shape)
+    _unit_backward_kernel(*layout_for(out.shape[1]))(
+        parts_for(4 * out.numel()), out, inverse_lengths, grad, h_grad, *out.shape
+    )
     return h_grad
 
 
-@Kernel
-def _unit_rows_backward(
-    part: int, parts: int, out: Floats, inverse_lengths: Floats, grad: Floats, h_grad: Floats, rows: int, width: int
-) -> None:
-    lanes = lane_numbers(16)
-    for row in even_share(part, parts, rows):
-        along = dot(out, row * width, grad, row * width, width, lanes, 16)
-        for start in range(0, width, 16):
-            inside, at = lanes < width - start, row * width + start
-            store(h_grad, at, inside, (load(grad, at, inside) - along * load(out, at, inside)) * inverse_lengths[row])
+@cache
+def _unit_backward_kernel(tile: int, fixed_width: int) -> Kernel:
+    def backward_rows(
+        part: int, parts: int, out: Floats, inverse_lengths: Floats, grad: Floats, h_grad: Floats, rows: int, width: int
+    ) -> None:
+        lanes, width = lane_numbers(tile), fixed_width or width
+        for row in even_share(part, parts, rows):
+            along = dot(out, row * width, grad, row * width, width, lanes, tile)
+            for start in range(0, width, tile):
+                inside, at = lanes < width - start, row * width + start
+                store(
+                    h_grad, at, inside, (load(grad, at, inside) - along * load(out, at, inside)) * inverse_lengths[row]
+                )
+
+    return Kernel(backward_rows)
 
 
 def assign(propensities: Tensor) -> tuple[Tensor, Tensor]:

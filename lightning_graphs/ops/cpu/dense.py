@@ -32,6 +32,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
 def pool(left: Tensor, right: Tensor) -> Tensor:
     """`plain.pool`."""
     (depth, rows), width = left.shape, right.shape[1]
+    if width < min(rows, 16):
+        return pool(right, left).T.contiguous()  # The wider side fills the vectors.
     parts = parts_for(rows * depth * max(width, 16) // 4)
     partials = partial_sums(parts, rows, width)
     _product_kernel(tile_for(width))(parts, left, right, partials, rows, depth, width, 1)

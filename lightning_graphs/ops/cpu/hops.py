@@ -97,22 +97,25 @@ def finish(sums: Tensor, bias: Tensor | None, then: Finish, out: Tensor | None =
     """`plain.finish`."""
     rows, width = sums.shape
     out = empty(rows, width) if out is None else out
-    _finish_rows(parts_for(4 * rows * width), sums, bias, out, rows, width, *finish_words(then))
+    _finish_kernel(*layout_for(width))(parts_for(4 * rows * width), sums, bias, out, rows, width, *finish_words(then))
     return out
 
 
-@Kernel
-def _finish_rows(
-    part: int, parts: int, sums: Floats, bias: Floats, out: Floats, rows: int, width: int,
-    activation: int, key: int, threshold: int,
-) -> None:  # fmt: skip
-    lanes = lane_numbers(16)
-    for row in even_share(part, parts, rows):
-        for start in range(0, width, 16):
-            inside = lanes < width - start
-            values = load(sums, row * width + start, inside)
-            values = finished(values, row, start, lanes, inside, bias, activation, key, threshold)
-            store(out, row * width + start, inside, values)
+@cache
+def _finish_kernel(tile: int, fixed_width: int) -> Kernel:
+    def finish_rows(
+        part: int, parts: int, sums: Floats, bias: Floats, out: Floats, rows: int, width: int,
+        activation: int, key: int, threshold: int,
+    ) -> None:  # fmt: skip
+        lanes, width = lane_numbers(tile), fixed_width or width
+        for row in even_share(part, parts, rows):
+            for start in range(0, width, tile):
+                inside = lanes < width - start
+                values = load(sums, row * width + start, inside)
+                values = finished(values, row, start, lanes, inside, bias, activation, key, threshold)
+                store(out, row * width + start, inside, values)
+
+    return Kernel(finish_rows)
 
 
 def unfinish(
@@ -123,35 +126,40 @@ def unfinish(
     parts = parts_for(4 * rows * width)
     changed = empty(rows, width) if then.changes_values else None
     z_grad = None if own is None else empty(rows, width)
-    room = (width // 16 + 2) * 16  # Whole vectors, and no cache line that two threads share.
+    room = (width // 64 + 2) * 64  # Whole vectors, and no cache line that two threads share.
     columns = partial_sums(parts, room) if needs_bias else None
-    _unfinish_rows(parts, grad, out, own, changed, z_grad, columns, room, rows, width, *finish_words(then))
+    _unfinish_kernel(*layout_for(width))(
+        parts, grad, out, own, changed, z_grad, columns, room, rows, width, *finish_words(then)
+    )
     sums_grad = grad if changed is None else changed
     return sums_grad, sums_grad if z_grad is None else z_grad, None if columns is None else summed(columns)[:width]
 
 
-@Kernel
-def _unfinish_rows(
-    part: int, parts: int, grad: Floats, out: Floats, own: Floats, sums_grad: Floats, z_grad: Floats,
-    columns: Floats, room: int, rows: int, width: int, activation: int, key: int, threshold: int,
-) -> None:  # fmt: skip
-    lanes = lane_numbers(16)
-    scale = kept_scale(threshold)
-    for row in even_share(part, parts, rows):
-        for start in range(0, width, 16):
-            inside, at = lanes < width - start, row * width + start
-            slope = filled(lanes, scale)
-            if activation == RELU:
-                slope = where(load(out, at, inside) > 0.0, scale, 0.0)
-            elif activation == ELU:
-                result = load(out, at, inside)
-                slope = where(result > 0.0, slope, result + scale)
-            if threshold and activation != RELU:  # A dropped ReLU output is zero, so its slope is already.
-                slope = where(keeps(key, threshold, row, lanes + start), slope, 0.0)
-            values = load(grad, at, inside) * slope
-            if is_given(sums_grad):
-                store(sums_grad, at, inside, values)
-            if is_given(z_grad):
-                store(z_grad, at, inside, values * own[row])
-            if is_given(columns):
-                add_to(columns, part * room + start, lanes, values)
+@cache
+def _unfinish_kernel(tile: int, fixed_width: int) -> Kernel:
+    def unfinish_rows(
+        part: int, parts: int, grad: Floats, out: Floats, own: Floats, sums_grad: Floats, z_grad: Floats,
+        columns: Floats, room: int, rows: int, width: int, activation: int, key: int, threshold: int,
+    ) -> None:  # fmt: skip
+        lanes, width = lane_numbers(tile), fixed_width or width
+        scale = kept_scale(threshold)
+        for row in even_share(part, parts, rows):
+            for start in range(0, width, tile):
+                inside, at = lanes < width - start, row * width + start
+                slope = filled(lanes, scale)
+                if activation == RELU:
+                    slope = where(load(out, at, inside) > 0.0, scale, 0.0)
+                elif activation == ELU:
+                    result = load(out, at, inside)
+                    slope = where(result > 0.0, slope, result + scale)
+                if threshold and activation != RELU:  # A dropped ReLU output is zero, so its slope is already.
+                    slope = where(keeps(key, threshold, row, lanes + start), slope, 0.0)
+                values = load(grad, at, inside) * slope
+                if is_given(sums_grad):
+                    store(sums_grad, at, inside, values)
+                if is_given(z_grad):
+                    store(z_grad, at, inside, values * own[row])
+                if is_given(columns):
+                    add_to(columns, part * room + start, lanes, values)
+
+    return Kernel(unfinish_rows)
