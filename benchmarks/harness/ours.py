@@ -22,10 +22,10 @@ def our_epoch(config: Config, data: NodeData, device: torch.device) -> Callable[
     module, loaders = training.module.to(device), training.datamodule
     train, val = (loaders.transfer_batch_to_device(loaders.batch(part), device, 0) for part in ("train", "val"))
     optimizer = module.optimization()["optimizer"]
-    # As in `fit`. A replayed step works out its own gradients, over the last ones.
+    # As in `fit`. A replayed step works out its own gradients, over the last ones, and may hold the update too.
     replaying = device.type == "cuda" and module.model.replayable
     if replaying:
-        module.start_replaying()
+        module.start_replaying(optimizer)
 
     def epoch() -> Tensor:
         module.train()
@@ -33,7 +33,8 @@ def our_epoch(config: Config, data: NodeData, device: torch.device) -> Callable[
         if not replaying:
             optimizer.zero_grad()
             loss.backward()
-        optimizer.step()
+        if module.recorded_optimizer is None:
+            optimizer.step()
         module.eval()
         with torch.inference_mode():
             return module.scores(val, "val", module.validation_scores)["val_accuracy"]

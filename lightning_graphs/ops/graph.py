@@ -157,7 +157,9 @@ class Graph:
         def compute() -> Tensor:
             matrix = self._matrix("sum")
             cells = (matrix.pattern.rows().long() * self.num_nodes + matrix.pattern.indices).unique(return_inverse=True)
-            return matrix.values.new_zeros(len(cells[0])).index_add(0, cells[1], matrix.values).square().sum()
+            # On the CPU, since a GPU adds a cell's entries in another order each time.
+            sums = torch.zeros(len(cells[0]), dtype=matrix.dtype).index_add(0, cells[1].cpu(), matrix.values.cpu())
+            return sums.square().sum().to(matrix.device)
 
         return self._keep("norm", compute)
 

@@ -1,16 +1,17 @@
 """Training on a GPU. A small graph's step is mostly launches, so it is recorded once as a CUDA graph and replayed.
 
-Only the forward and backward passes are recorded. Lightning still runs the optimizer, so any optimizer, scheduler and
-gradient clipping act as they always do.
+The forward and backward passes are recorded, and with them Adam's update if nothing acts on it. Otherwise Lightning
+runs the optimizer after each replay, so any optimizer, scheduler and gradient clipping act as they always do.
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import partial
 from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
 from pytorch_lightning.profilers import PassThroughProfiler
+from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import Optimizer
 
@@ -19,8 +20,7 @@ from lightning_graphs.ops import fused
 from lightning_graphs.ops.masks import keys_in_bulk
 from lightning_graphs.training.metrics import RANKING_SCORES
 from lightning_graphs.training.module import NodeClassifier
-
-Values = dict[str, Tensor]
+from lightning_graphs.training.replay import Replay, Values
 
 # These only read. Another callback might change the model between steps, which a recording would not notice.
 _WATCHING_CALLBACKS = (
@@ -63,80 +63,35 @@ def replay_tags(trainer: pl.Trainer, module: NodeClassifier) -> dict[str, str]:
     return {"cuda_graph": "on" if obstacle is None else f"off for {obstacle}"}
 
 
-@cache
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    """One for the whole process, since cuBLAS keeps a workspace for each stream that it has ever seen."""
-    return torch.cuda.Stream(device)
-
-
-class Replay:
-    """Calls `step` on one batch: as it is the first time, and from then on as a recording.
-
-    The first call is a real step, which also compiles the kernels and builds what they keep. Recording runs nothing,
-    and a replay draws the random numbers that a call would. So the results are those of calling `step` each time.
-    """
-
-    def __init__(self, step: Callable[[Batch], Values], batch: Batch, pool: Any) -> None:
-        self.batch, self._step, self._pool = batch, step, pool
-        self._warm = False
-        self._graph: torch.cuda.CUDAGraph | None = None
-
-    def __call__(self) -> Values:
-        if not self._warm:
-            self._warm = True
-            self._on_side_stream(self._run)
-        else:
-            if self._graph is None:
-                self._on_side_stream(self._record)
-            self._graph.replay()  # type: ignore[union-attr]
-        # A copy, since callbacks keep what they are given.
-        return dict(zip(self._names, self._values.to(torch.float64, copy=True).unbind(), strict=True))
-
-    def _run(self) -> None:
-        values = self._step(self.batch)
-        self._names, self._values = list(values), torch.stack(list(values.values()))
-
-    def _record(self) -> None:
-        # A recording has memory of its own, so what the first call left in the allocator's cache would lie idle.
-        torch.cuda.empty_cache()
-        graph = torch.cuda.CUDAGraph()
-        graph.capture_begin(self._pool, capture_error_mode="thread_local")
-        try:
-            self._run()
-        finally:
-            graph.capture_end()
-        self._graph = graph
-
-    def _on_side_stream(self, work: Callable[[], None]) -> None:
-        device = self.batch.y.device
-        main, side = torch.cuda.current_stream(device), _side_stream(device)
-        side.wait_stream(main)
-        tracking = torch.is_grad_enabled()
-        # The generator's state for recordings is made on first use, and must not be an inference tensor.
-        with torch.cuda.stream(side), torch.inference_mode(False), torch.set_grad_enabled(tracking):
-            work()
-        main.wait_stream(side)
+def _update_is_fixed(trainer: pl.Trainer) -> bool:
+    """Whether nothing changes the optimizer's settings, or comes between the gradients and the update."""
+    callbacks = trainer.callbacks  # type: ignore[attr-defined]
+    hooked = any(is_overridden("on_before_optimizer_step", callback, pl.Callback) for callback in callbacks)
+    return not (hooked or trainer.lr_scheduler_configs or trainer.gradient_clip_val)
 
 
 class GpuClassifier(NodeClassifier):
     """On CUDA, adds the replay and our kernels for the loss and for Adam. Elsewhere it changes nothing."""
 
-    # By the part of the split. None while replay is off.
-    replays: dict[str, Replay] | None = None
+    # Each part of the split's batch, and its step. None while replay is off.
+    replays: dict[str, tuple[Batch, Replay]] | None = None
+    # Our Adam, while its update is a part of the training step.
+    recorded_optimizer: Any = None
 
     def on_train_start(self) -> None:
         super().on_train_start()
         if self.device.type == "cuda" and replay_obstacle(self.trainer, self) is None:
-            self.start_replaying()
+            self.start_replaying(self.trainer.optimizers[0] if _update_is_fixed(self.trainer) else None)
 
-    def start_replaying(self) -> None:
+    def start_replaying(self, optimizer: Optimizer | None) -> None:
         # The recordings never overlap, and each one's values are copied out at once, so they can share memory.
         self.replays, self._pool = {}, torch.cuda.graph_pool_handle()
+        self.recorded_optimizer = optimizer if hasattr(optimizer, "launch") else None
 
     def cpu(self) -> Self:
         """Lightning calls this however a run ends. The recordings hold the old addresses, and their memory."""
         if self.replays is not None:
-            self.replays = None
+            self.replays = self.recorded_optimizer = None
             self.zero_grad()
         return super().cpu()
 
@@ -147,16 +102,30 @@ class GpuClassifier(NodeClassifier):
     def training_step(self, batch: Batch) -> Tensor:
         if self.replays is None:
             return super().training_step(batch)
-        losses = self._replayed("train", self._losses_and_gradients, batch)
+        losses = self._replayed("train", batch, self._train)
         self.epoch_values.update(losses)
         return losses["train_loss"]
 
-    def _losses_and_gradients(self, batch: Batch) -> Values:
+    def _train(self, batch: Batch) -> Values:
         self.zero_grad()
         losses = self.losses(batch)
         with torch.autocast("cuda", enabled=False):
             losses["train_loss"].backward()
+        if self.recorded_optimizer is not None:
+            if not torch.cuda.is_current_stream_capturing():
+                self._find_gradients()
+            self.recorded_optimizer.launch()
         return {name: value.detach() for name, value in losses.items()}
+
+    def _find_gradients(self) -> None:
+        if self.recorded_optimizer is not None:
+            self.recorded_optimizer.note_addresses()
+
+    def optimizer_step(self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None) -> None:
+        if self.recorded_optimizer is None:
+            super().optimizer_step(epoch, batch_idx, optimizer, optimizer_closure)
+        else:
+            optimizer_closure()
 
     # Each replay overwrites the same gradients, so they are neither worked out again nor cleared.
 
@@ -175,7 +144,7 @@ class GpuClassifier(NodeClassifier):
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> Values:
         if self.replays is None or part != "val" or not set(names).isdisjoint(RANKING_SCORES):
             return self._scores(batch, part, names)
-        return self._replayed(part, lambda batch: self._scores(batch, part, names), batch)
+        return self._replayed(part, batch, partial(self._scores, part=part, names=names))
 
     def _scores(self, batch: Batch, part: str, names: Sequence[str]) -> Values:
         if list(names) != ["loss", "accuracy"] or not self._has_kernels() or batch.y.dim() != 1:
@@ -207,8 +176,8 @@ class GpuClassifier(NodeClassifier):
     def _has_kernels(self) -> bool:
         return self.device.type == "cuda" and self.dtype == torch.float32 and fused.kernels_for("cuda") is not None
 
-    def _replayed(self, part: str, step: Callable[[Batch], Values], batch: Batch) -> Values:
+    def _replayed(self, part: str, batch: Batch, step: Callable[[Batch], Values]) -> Values:
         assert self.replays is not None
-        if part not in self.replays or self.replays[part].batch is not batch:
-            self.replays[part] = Replay(step, batch, self._pool)
-        return self.replays[part]()
+        if part not in self.replays or self.replays[part][0] is not batch:
+            self.replays[part] = batch, Replay(partial(step, batch), self.device, self._pool, self._find_gradients)
+        return self.replays[part][1]()

@@ -9,9 +9,11 @@ import torch
 
 from lightning_graphs.config import load_config
 from lightning_graphs.data.load import load_data
+from lightning_graphs.models.gcn import GCN
 from lightning_graphs.ops import fused
 from lightning_graphs.training import cuda_graph
-from lightning_graphs.training.cuda_graph import Replay, replay_obstacle
+from lightning_graphs.training.cuda_graph import replay_obstacle
+from lightning_graphs.training.replay import Replay
 from lightning_graphs.training.run import Training
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -64,6 +66,10 @@ def replays(monkeypatch):
     [
         *((model, []) for model in MODELS),
         *((model, ["trainer.precision=bf16-mixed"]) for model in ("gtan", "grahies_sage")),
+        *(
+            (model, [])
+            for model in ("jknet", "gtan2", "appnp", "dagnn", "tree_lstm", "chebyshev", "deepwalk", "planetoid")
+        ),
         ("paper/grahies_gcn", ["model.levels=3", "model.ratio=0.2"]),
         ("grahies_gcn", ["model.coarsening=partition"]),
         ("gcn", ["scheduler.name=OneCycleLR", "scheduler.args.max_lr=0.1", "scheduler.args.total_steps=8"]),
@@ -147,6 +153,22 @@ def test_a_resumed_run_reaches_the_unbroken_result(fit, monkeypatch, config):
     with pytest.raises(OSError, match="power"):
         fit("tracking.save_seconds=0", config=config)
     assert outcome(lightning_graphs.train(resume="latest")) == unbroken
+
+
+@needs_gpu
+def test_a_model_that_waits_for_the_gpu_trains_unreplayed(fit, replays, monkeypatch):
+    expected, run = outcome(fit(config="gcn")), GCN.run
+
+    def run_and_read(*arguments):
+        output = run(*arguments)
+        assert output.logits.isfinite().all()
+        return output
+
+    replays.clear()
+    monkeypatch.setattr(GCN, "run", run_and_read)
+    with pytest.warns(UserWarning, match="not replayed"):
+        assert outcome(fit(config="gcn")) == expected
+    assert not replays
 
 
 @needs_gpu

@@ -27,29 +27,43 @@ class Adam(torch.optim.Adam):
         eps: float = 1e-8,
         weight_decay: float = 0,
     ) -> None:
-        super().__init__(params, lr, betas, eps, weight_decay, capturable=True, decoupled_weight_decay=self.decoupled)
+        super().__init__(params, lr, betas, eps, weight_decay, fused=True, decoupled_weight_decay=self.decoupled)
+        # Unlike PyTorch's fused kernel, ours leaves the unscaling of 16-bit gradients to the GradScaler.
+        self._step_supports_amp_scaling = False
+        # For each group, its lines of addresses, and the same on the device.
         self._tables: dict[int, tuple[list[list[int]], Tensor]] = {}
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:  # type: ignore[override]
         loss = None if closure is None else closure()
+        self.note_addresses()
+        self.launch()
+        return loss
+
+    def note_addresses(self) -> None:
+        """Point the kernel at the tensors as they are now. This also redirects a `launch` in a CUDA graph."""
         for index, group in enumerate(self.param_groups):
-            parameters = [parameter for parameter in group["params"] if parameter.grad is not None]
-            if not parameters:
+            lines = [self._line(parameter) for parameter in group["params"] if parameter.grad is not None]
+            known, table = self._tables.get(index, (None, None))
+            if lines != known:
+                device = group["params"][0].device
+                fresh = torch.tensor(lines, dtype=torch.int64, pin_memory=device.type == "cuda")
+                if table is None or table.shape != fresh.shape:
+                    table = torch.empty_like(fresh, device=device)
+                self._tables[index] = lines, table.copy_(fresh, non_blocking=True)
+
+    def launch(self) -> None:
+        for group, (lines, table) in zip(self.param_groups, self._tables.values(), strict=True):
+            if not lines:
                 continue
-            lines, device = [self._line(parameter) for parameter in parameters], parameters[0].device
-            if index not in self._tables or self._tables[index][0] != lines:
-                table = torch.tensor(lines, pin_memory=device.type == "cuda").to(device, non_blocking=True)
-                self._tables[index] = lines, table
             lr, decay = float(group["lr"]), float(group["weight_decay"])
             # As a float32, a beta near 1 would keep few digits of 1 - beta.
             rates = [1 - float(beta) for beta in group["betas"]]
             _update(
                 (min(blocks(max(line[-1] for line in lines), _BLOCK.value), _MOST_PROGRAMS), len(lines)),
-                self._tables[index][1], counters(len(lines), device), lr, *rates,
+                table, counters(len(lines), table.device), lr, *rates,
                 *(math.log1p(-rate) if rate < 1 else -math.inf for rate in rates), float(group["eps"]),
                 *((0.0, 1 - lr * decay) if self.decoupled else (decay, 1.0)),
             )  # fmt: skip
-        return loss
 
     def _line(self, parameter: Any) -> list[int]:
         """A parameter's addresses and size. Autograd lays a gradient out as its parameter is."""
