@@ -1,7 +1,7 @@
 # Transductive Planetoid. The GRAHIES paper quotes its scores and gives no settings.
 data: {name: cora}
-model: {name: planetoid, hidden: 50, dropout: 0.5, walks: 10, walk_length: 40, window: 10}
-optimizer: {lr: 0.01, weight_decay: 5.0e-4}
+model: {name: planetoid, hidden: 50, walks: 10, walk_length: 40, window: 10}
+optimizer: {lr: 0.1, weight_decay: 5.0e-4}
 early_stopping: {monitor: val_accuracy, patience: 100}
 trainer: {max_epochs: 500}
 

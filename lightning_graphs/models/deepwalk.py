@@ -11,7 +11,7 @@ from lightning_graphs.ops import AnyGraph, Graph, Matrix
 
 
 class WalkEmbedded(NodeModel):
-    """A model on a fixed vector of length 1 for each node, which `prepare` learns from random walks."""
+    """A model on a fixed vector for each node, which `prepare` learns from random walks."""
 
     inductive = False
 

@@ -1,15 +1,21 @@
+from collections.abc import Mapping
+
 import torch
 
-from lightning_graphs.models.base import Output, rate_or
+from lightning_graphs.models.base import Output
 from lightning_graphs.models.deepwalk import WalkEmbedded
 from lightning_graphs.models.layers import Dense
-from lightning_graphs.ops import AnyGraph, Matrix
+from lightning_graphs.ops import AnyGraph, Graph, Matrix, SparseMatrix
+
+# An embedding's length over that of a typical node's features.
+_RELATIVE_LENGTH = 0.5
 
 
 class Planetoid(WalkEmbedded):
-    """Transductive Planetoid (Yang et al. 2016): logits = [ReLU(x W_x) ‖ ReLU(e W_e)] W, with e a node's embedding.
+    """Transductive Planetoid (Yang et al. 2016): logits = x W_x + e W_e + b, with e a node's embedding.
 
-    The embeddings learn the graph context first and then stay fixed. The paper's label context is left out.
+    The embeddings learn the graph context first and then stay fixed. The paper's label context, and its hidden layer
+    on each input, are left out.
     """
 
     def __init__(
@@ -19,17 +25,20 @@ class Planetoid(WalkEmbedded):
         num_nodes: int,
         *,
         hidden: int = 50,
-        dropout: float = 0.5,
-        input_dropout: float | None = None,
+        dropout: float = 0,
         walks: int = 10,
         walk_length: int = 40,
         window: int = 10,
     ) -> None:
         super().__init__(num_nodes, hidden, walks, walk_length, window)
-        self.from_features = Dense(in_channels, hidden, "relu", rate_or(input_dropout, dropout), dropout)
-        self.from_embeddings = Dense(hidden, hidden, "relu", dropout, dropout)
-        self.classifier = Dense(2 * hidden, out_channels)
+        self.from_features = Dense(in_channels, out_channels, input_dropout=dropout)
+        self.from_embeddings = Dense(hidden, out_channels, input_dropout=dropout)
+
+    def prepare(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
+        super().prepare(x, graph, loss_weights)
+        # With few labels the longer input drowns the other, so the embeddings follow the features' scale.
+        length = (x.values if isinstance(x, SparseMatrix) else x).norm() / x.shape[0] ** 0.5
+        self.embeddings.mul_(torch.where(length > 0, _RELATIVE_LENGTH * length, 1))
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
-        embedding = torch.cat([self.from_features(x), self.from_embeddings(self.embeddings)], 1)
-        return Output(self.classifier(embedding), embedding)
+        return Output(self.from_features(x) + self.from_embeddings(self.embeddings), self.embeddings.detach())
