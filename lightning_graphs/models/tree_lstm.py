@@ -37,7 +37,7 @@ class TreeLSTM(NodeModel):
         self.classifier = Dense(hidden, out_channels, gain=GAIN)
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
-        first, *later = graph.matrices("neighbours", self.depth)
+        first, *later = graph.matrices("children", self.depth)
         from_input = self.input_gates(x)  # The same at every hop.
         enter, _, candidate, leave = from_input.chunk(4, 1)
         cell = enter.sigmoid() * candidate.contiguous().tanh()

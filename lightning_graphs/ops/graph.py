@@ -16,8 +16,9 @@ from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
 # row          D^-1 (A + I)
 # mean         D^-1 A
 # neighbours   D^-1/2 A D^-1/2, with no self-loops at all
+# children     the same, but a row is scaled by its incoming weight: no node is deaf for having no outgoing edge
 # sum          A
-Normalization = Literal["symmetric", "row", "mean", "neighbours", "sum"]
+Normalization = Literal["symmetric", "row", "mean", "neighbours", "children", "sum"]
 
 # A coarse graph links every pair of clusters. What needs a set of neighbours gets each cluster's strongest links.
 COARSE_NEIGHBOURS = 8
@@ -48,9 +49,9 @@ class Degrees(NamedTuple):
             return ones, ones, self.loops
         if kind == "mean":
             return _power(self.incoming + self.loops, -1), ones, self.loops
-        if kind == "neighbours":
+        if kind in ("neighbours", "children"):
             factor = _power(self.outgoing, -0.5)
-            return factor, factor, torch.zeros_like(ones)
+            return factor if kind == "neighbours" else _power(self.incoming, -0.5), factor, torch.zeros_like(ones)
         # As in PyTorch Geometric, a node that has a self-loop keeps its weight and gets no second one.
         diagonal = torch.where(self.loops == 0, ones, self.loops)
         if kind == "row":
@@ -227,10 +228,10 @@ class DenseGraph:
             matrix = matrix / degrees if kind == "row" else matrix * (degrees * degrees.T).rsqrt()
         elif kind == "mean":
             matrix = matrix / (matrix.sum(1, keepdim=True) + 1e-12)
-        elif kind == "neighbours":
+        elif kind in ("neighbours", "children"):
             matrix = _off_diagonal(matrix)
-            factor = (matrix.sum(0, keepdim=True) + 1e-12).rsqrt()
-            matrix = factor.T * matrix * factor
+            rows, columns = ((matrix.sum(axis) + 1e-12).rsqrt() for axis in (int(kind == "children"), 0))
+            matrix = rows[:, None] * matrix * columns
         return [matrix] * depth
 
     def hops(self, kind: Normalization, depth: int = 1) -> list[Hop]:

@@ -86,12 +86,12 @@ def test_dagnn_weighs_each_power_of_the_adjacency(graph):
     assert_same(model(x, edges, weights).logits, expected, list(model.parameters()))
 
 
-@pytest.mark.parametrize("graph", ["undirected"], indirect=True)
 def test_tree_lstm_is_one_lstm_cell_with_its_state_passed_to_neighbours(graph):
-    x, edges, _ = graph
+    x, edges, weights = graph
     model = model_of("tree_lstm", depth=3)
-    (sources, targets), values = gcn_norm(edges[:, edges[0] != edges[1]], None, NODES, add_self_loops=False)
-    adjacency = torch.zeros(NODES, NODES).index_put((targets, sources), values)
+    values = torch.tensor(1.0) if weights is None else weights
+    links = torch.zeros(NODES, NODES).index_put((edges[1], edges[0]), values).fill_diagonal_(0)
+    adjacency = (links / (links.sum(1, keepdim=True) * links.sum(0)).sqrt()).nan_to_num()
     shared = {
         "weight_ih": model.input_gates.weight.T,
         "bias_ih": model.input_gates.bias,
@@ -103,7 +103,7 @@ def test_tree_lstm_is_one_lstm_cell_with_its_state_passed_to_neighbours(graph):
         h, cell = torch.func.functional_call(nn.LSTMCell(FEATURES, 8), shared, (x, (h, cell)))
         h = adjacency @ h
     expected = h.relu() @ model.classifier.weight + model.classifier.bias
-    assert_same(model(x, edges).logits, expected, list(model.parameters()))
+    assert_same(model(x, edges, weights).logits, expected, list(model.parameters()))
 
 
 HOP_MODELS = [
