@@ -64,12 +64,8 @@ def learn_embeddings(edges: SparseMatrix, width: int, walks: int, length: int, w
 
 def _loss(embeddings: Tensor, contexts: Tensor, walks: Tensor, pairs: Tensor) -> Tensor:
     """`pairs` [walks, length, length] weighs each pair of a walk's positions. One product scores them all."""
-
-    def rows(table: Tensor, nodes: Tensor) -> Tensor:
-        return table.index_select(0, nodes.flatten()).unflatten(0, nodes.shape)
-
     noise = torch.randint(len(contexts), (len(walks), _NOISE_NODES), device=walks.device)
-    scores = rows(embeddings, walks) @ rows(contexts, torch.cat([walks, noise], 1)).mT
+    scores = F.embedding(walks, embeddings) @ F.embedding(torch.cat([walks, noise], 1), contexts).mT
     true, false = scores.split([walks.shape[1], _NOISE_NODES], 2)
     noise_weights = pairs.sum(2, keepdim=True) * (_NOISE_RATIO / _NOISE_NODES)
     return -(pairs * F.logsigmoid(true)).sum() - (noise_weights * F.logsigmoid(-false)).sum()

@@ -17,6 +17,7 @@ SHIPPED = Path(__file__).parent / "printed"
 EPOCH_TIME = "epoch_ms"
 _SCORES = ("accuracy", "macro_f1", EPOCH_TIME)
 _AVERAGES = ("mean", "trimmed", "median")
+_TRACKING = ("tracking.experiment=papers", "tracking.report=false")
 _PRINTED = re.compile(r"(\d+(?:\.\d+)?)(?: ± (\d+(?:\.\d+)?))?")
 
 
@@ -87,7 +88,7 @@ def cells_of(table: Table, overrides: Sequence[str]) -> list[Cell]:
     for name, row in table.rows.items():
         for (column, settings), text in zip(table.columns.items(), _printed(table, row), strict=True):
             layers = [*table.settings, *settings, *row.settings, *row.by_column.get(column, ()), *overrides]
-            config = load_config(row.config, ["tracking.experiment=papers", *layers])
+            config = load_config(row.config, [*_TRACKING, *layers])
             figures = _PRINTED.fullmatch(text).groups() if text else (None, None)  # type: ignore[union-attr]
             cells.append(Cell(name, column, config, *(figure and float(figure) for figure in figures)))  # type: ignore[arg-type]
     return cells
