@@ -16,7 +16,7 @@ GAIN = math.sqrt(2)
 class Aggregation(nn.Module):
     """Equation 1's `aggregate`: a node's own initial features `z`, and its children's `h`."""
 
-    # Whether it is a fixed weighted sum, which commutes with the classifier.
+    # Whether it is the weighted sum of the `ops.Hop`s that `structure` gives, which commutes with the classifier.
     linear = False
 
     def structure(self, graph: AnyGraph, depth: int) -> Sequence:
@@ -62,8 +62,11 @@ class GraphTreeNetwork(NodeModel):
     @property
     def is_linear(self) -> bool:
         """Whether, with dropout off, the logits are an affine function of z."""
-        identities = self.activation == self.final_activation == "identity"
-        return identities and self.aggregation.linear and not self.hop_transforms and _is_affine(self.classifier)
+        return self._hops_are_linear and self.final_activation == "identity" and _is_affine(self.classifier)
+
+    @property
+    def _hops_are_linear(self) -> bool:
+        return self.aggregation.linear and self.activation == "identity" and not self.hop_transforms
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         z = self.input_transform(x)
@@ -79,9 +82,11 @@ class GraphTreeNetwork(NodeModel):
     def propagate(self, z: Tensor, graph: AnyGraph) -> Tensor:
         """h^0, from the initial features."""
         h, structures = z, self.aggregation.structure(graph, len(self.dropouts))
+        dropouts = self.dropouts if self.training else (0,) * len(self.dropouts)
+        if self._hops_are_linear and ops.chains(structures, z):
+            return ops.chain(structures, z, dropouts)
         initial = ops.leading_rows(z, (structure.shape[0] for structure in structures))
-        for step, (structure, z) in enumerate(zip(structures, initial, strict=True)):
-            dropout = self.dropouts[step] if self.training else 0
+        for step, (structure, z, dropout) in enumerate(zip(structures, initial, dropouts, strict=True)):
             if self.hop_transforms:
                 h = self.hop_transforms[step](self.aggregation(step, structure, h, z, "identity", 0))
                 h = ops.finish(h, None, self.activation, dropout)

@@ -1,5 +1,6 @@
 """A few sparse primitives with autograd: plain PyTorch, Numba and Triton behind one signature."""
 
+from lightning_graphs.ops.chain import chain, chains
 from lightning_graphs.ops.graph import AnyGraph, DenseGraph, Graph, Hop, Normalization
 from lightning_graphs.ops.masks import Activation
 from lightning_graphs.ops.primitives import (
@@ -30,6 +31,8 @@ __all__ = [
     "SparseMatrix",
     "assign",
     "attend",
+    "chain",
+    "chains",
     "dropout",
     "finish",
     "hop",

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from lightning_graphs.ops import fused, plain
+from lightning_graphs.ops import Graph, chain, fused, plain
 from lightning_graphs.ops.masks import Finish, Mask
 from lightning_graphs.ops.sparse import Pattern, SparseMatrix
 
@@ -138,3 +138,23 @@ def test_leading_rows_add_up_their_gradients(kernel_device):
         return first.sin(), last * values[-2:]
 
     check(call, torch.randn(6, 3, device=kernel_device))
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_chain(case, depth):
+    edge_index = torch.randint(60, (2, 90)).to(case.device)
+    graph = Graph.from_edge_index(edge_index, 60, torch.rand(90).to(case.device))
+    if case.rows % 2:
+        graph = graph.around(torch.tensor([3, 11, 40], device=case.device), depth)[0]
+    hops, rates = graph.hops("symmetric", depth), [0.5, 0, 0.2][:depth]
+
+    def call(form, z):
+        torch.manual_seed(0)
+        if form is fused:
+            return chain(hops, z, rates)
+        h = z
+        for (neighbours, own), rate in zip(hops, rates, strict=True):
+            h = plain.hop(neighbours, h, own, z[: len(own)], None, None, Finish("identity", Mask.draw(rate, z.device)))
+        return h
+
+    check(call, case.random(graph.num_nodes, case.width))

@@ -5,7 +5,6 @@ from torch import Tensor
 
 from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
 
-
 _CPU = torch.device("cpu")
 
 

@@ -22,6 +22,9 @@ from lightning_graphs.ops.cpu.simd import count, filled, is_given, lane_numbers,
 from lightning_graphs.ops.masks import ELU, RELU, Finish, Mask
 from lightning_graphs.ops.sparse import SparseMatrix
 
+# A matrix of up to this size stays in a core's own cache, where prefetching it only costs.
+_NEAR_CACHE_FLOATS = 2**17
+
 
 def hop(
     matrix: SparseMatrix,
@@ -45,6 +48,7 @@ def hop(
     _hop_kernel(*layout_for(width))(
         parts, pattern.indptr, pattern.indices, matrix.values, h, own, z, bias, out, rows, width,
         *finish_words(then), *mask_words(entry_mask), int(transposed), kept_columns, kept_values, room,
+        int(h.numel() > _NEAR_CACHE_FLOATS),
     )  # fmt: skip
     return out
 
@@ -55,6 +59,7 @@ def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
         part: int, parts: int, indptr: Ints, indices: Ints, values: Floats, h: Floats, own: Floats, z: Floats,
         bias: Floats, out: Floats, rows: int, width: int, activation: int, key: int, threshold: int,
         entry_key: int, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
+        distant: int,
     ) -> None:  # fmt: skip
         lanes, entry_lanes = lane_numbers(tile), lane_numbers(16)
         width, entries = fixed_width or width, np.int64(indptr[rows])
@@ -85,7 +90,8 @@ def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
                     if is_given(own):
                         sums = sums * own[row]
                 for entry in range(first, last):
-                    fetch_ahead(h, columns, entry, entries, width, start, tile)
+                    if distant:
+                        fetch_ahead(h, columns, entry, entries, width, start, tile)
                     sums = sums + weights[entry] * load(h, columns[entry] * width + start, inside)
                 sums = finished(sums, row, start, lanes, inside, bias, activation, key, threshold)
                 store(out, row * width + start, inside, sums)
