@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 
 from lightning_graphs.reports.clusters import Partition
 from lightning_graphs.reports.drawing import MUTED, Palette, drawn, panel
+from lightning_graphs.reports.text import percent
 
 MOST_CLUSTERS = 60
 _LINKS_A_CLUSTER = 3
@@ -42,10 +43,10 @@ def coarse_graph_figure(levels: list[Partition], palette: Palette) -> Figure:
         which = f"{len(shown)} clusters" if len(shown) > 1 else "a single cluster"
         if len(shown) < len(level.used):
             share = level.sizes[shown].sum() / level.sizes.sum()
-            which = f"the {len(shown)} largest of {len(level.used):,} clusters, with {share:.0%} of the nodes"
+            which = f"the {len(shown)} largest of {len(level.used):,} clusters, with {percent(share)} of the nodes"
         axes.set(title=f"Level {level.number}: {which}", xlim=(-1.35, 1.35), ylim=(-1, 1))
         axes.set_axis_off()
-    palette.legend(axes, "predicted as")
+    palette.legend(axes)
     return figure
 
 

@@ -12,7 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lightning_graphs.reports.subject import Subject, printable
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.reports.text import printable, text_width
 
 # Paul Tol's "muted" and "vibrant" schemes, which are made for colour-blind readers.
 CLASS_COLOURS = ("#332288", "#88CCEE", "#117733", "#DDCC77", "#CC6677", "#44AA99", "#882255", "#999933", "#AA4499")
@@ -69,7 +70,7 @@ def panel(figure: Figure, left: float, bottom: float, width: float, height: floa
 
 def room_for(names: Sequence[str]) -> float:
     """Inches that hold the longest of `names`."""
-    return 0.3 + 0.075 * max(map(len, names), default=0)
+    return 0.3 + 0.075 * max(map(text_width, names), default=0)
 
 
 class Palette:
@@ -81,6 +82,7 @@ class Palette:
         others = len(counts) - len(commonest)
         self.group_of = np.full(len(counts), len(commonest))
         self.group_of[commonest] = np.arange(len(commonest))
+        self.title = "likeliest label" if subject.data.multi_label else "predicted as"
         self.names = [subject.class_names[index] for index in commonest]
         self.colours = list(CLASS_COLOURS[: len(commonest)])
         if others:
@@ -94,8 +96,8 @@ class Palette:
         """Counts [..., classes] as counts [..., colours]."""
         return counts @ np.eye(len(self.colours))[self.group_of]
 
-    def legend(self, axes: Axes, title: str) -> None:
+    def legend(self, axes: Axes) -> None:
         """To the right of `axes`, in about 2 inches."""
         dots = [Line2D([], [], marker="o", linestyle="", color=colour) for colour in self.colours]
         names = [printable(name, 22) for name in self.names]
-        axes.legend(dots, names, title=title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")
+        axes.legend(dots, names, title=self.title, loc="upper left", bbox_to_anchor=(1, 1), alignment="left")

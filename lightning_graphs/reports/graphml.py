@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from lightning_graphs.reports.clusters import Partition
-from lightning_graphs.reports.subject import Subject, printable
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.reports.text import printable
 
 # Above this many nodes and edges, the file holds the coarse levels alone.
 LARGEST_INPUT = 500_000

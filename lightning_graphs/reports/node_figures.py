@@ -8,7 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_graphs.reports.drawing import BLUE, FAINT, INK, MUTED, ORANGE, Palette, drawn, panel, room_for
 from lightning_graphs.reports.node import Facts, bias_name
-from lightning_graphs.reports.subject import Subject, class_title, printable
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.reports.text import class_title, percent, printable
 
 _ROW = 0.25  # inches
 # Where the tree picture's columns start, in inches.
@@ -25,7 +26,7 @@ def tree_figure(facts: Facts, subject: Subject) -> Figure:
     sheet = figure.add_axes((0, 0, 1, 1), xlim=(0, _WIDTH), ylim=(bottom, top))
     sheet.set_axis_off()
     explained = printable(class_title(facts["class"]), 20)
-    for x, heading in ((0.05, "node"), (_HOP - 0.12, "hop"), (_CLASS, "predicted as")):
+    for x, heading in ((0.05, "node"), (_HOP - 0.12, "hop"), (_CLASS, palette.title)):
         sheet.text(x, -0.85, heading, color=MUTED, va="center")
     sheet.text(_WIDTH - 0.05, -0.85, f"contribution to {explained}", color=MUTED, va="center", ha="right")
 
@@ -82,7 +83,7 @@ def _link(sheet: Axes, parent: tuple[float, int], child: tuple[float, int], bran
     style = "-" if branch["adjacent"] else ":"
     sheet.add_patch(PathPatch(path, fill=False, edgecolor="#9AA5B1", linewidth=1.1, linestyle=style, zorder=2))
     if branch["attention"] is not None and right - left > 0.45:
-        sheet.text(right - 0.12, row - 0.06, f"{branch['attention']:.0%}", size=7, color=MUTED, ha="right", va="bottom")
+        sheet.text(right - 0.12, row - 0.06, percent(branch["attention"]), size=7, color=MUTED, ha="right", va="bottom")
 
 
 @drawn

@@ -8,7 +8,8 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from lightning_graphs.reports.drawing import Palette
-from lightning_graphs.reports.subject import Subject, printable
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.reports.text import percent, printable
 
 
 @cache
@@ -29,11 +30,6 @@ def _templates() -> Environment:
         "signed": "{:+z.3f}".format,
     }
     return templates
-
-
-def percent(share: float) -> str:
-    """Never rounded to all or nothing."""
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def render(page: str, subject: Subject, **values: Any) -> str:

@@ -8,7 +8,8 @@ from matplotlib.ticker import MaxNLocator
 
 from lightning_graphs.reports.drawing import BLUE, FAINT, INK, MUTED, ORANGE, TEAL, Palette, drawn, panel, room_for
 from lightning_graphs.reports.scores import ClassCounts, Reliability, confusion
-from lightning_graphs.reports.subject import Subject, printable
+from lightning_graphs.reports.subject import Subject
+from lightning_graphs.reports.text import printable
 from lightning_graphs.tracking.run import MetricRow
 
 MOST_CLASSES = 15
@@ -52,18 +53,22 @@ def learning_curves(rows: Sequence[MetricRow], best_epoch: int | None) -> Figure
 @drawn
 def confusion_matrix(subject: Subject, predicted: np.ndarray, labels: np.ndarray, part: str) -> Figure:
     counts = ClassCounts.of(predicted, labels, subject.data.num_classes)
-    shown = np.sort(counts.present[np.argsort(-counts.true[counts.present], kind="stable")[:MOST_CLASSES]])
+    mistakes = (counts.true + counts.predicted - 2 * counts.hits)[counts.present]
+    shown = np.sort(counts.present[np.argsort(-mistakes, kind="stable")[:MOST_CLASSES]])
     names, others = [printable(subject.class_names[k], 22) for k in shown], len(counts.present) - len(shown)
     if labels.ndim == 2:
         missed, false = counts.true - counts.hits, counts.predicted - counts.hits
         cells = np.c_[counts.hits, missed, false, len(labels) - counts.true - false][shown]
         columns = ["has it, found", "has it, missed", "lacks it, but predicted", "lacks it, rightly"]
         shades = cells / np.repeat(cells.reshape(-1, 2, 2).sum(2), 2, axis=1).clip(1)
-        title = f"Decisions on the {part} nodes" + (f", for the {len(shown)} commonest labels" if others else "")
+        title = f"Decisions on the {part} nodes"
     else:
         columns = names = names + [f"{others:,} other{'s' * (others > 1)}"] * bool(others)
         cells = confusion(predicted, labels, shown, subject.data.num_classes)[: len(names), : len(names)]
         shades, title = cells / cells.sum(1, keepdims=True).clip(1), f"Confusion on the {part} nodes"
+        # Among the other classes, right and wrong predictions would share this cell.
+        cells[len(shown) :, len(shown) :] = shades[len(shown) :, len(shown) :] = 0
+    title += f": {len(shown)} classes with most mistakes" * bool(others)
 
     side = float(np.clip(3.8 / len(names), 0.3, 0.9))
     width, height = max(side, 0.1 + 0.07 * len(str(cells.max()))) * len(columns), side * len(names)
@@ -114,8 +119,7 @@ def calibration(raw: Reliability, scaled: Reliability, temperature: float, part:
     curves = ((raw, "as trained", ORANGE, "s", "--"), (scaled, f"at temperature {temperature:.2f}", BLUE, "o", "-"))
     for bins, name, colour, marker, style in curves:
         label = f"{name}: calibration error {bins.error:.3f}"
-        axes.plot(bins.confidence, bins.accuracy, color=colour, linestyle=style, label=label)
-        axes.scatter(bins.confidence, bins.accuracy, 8 + 200 * bins.counts / bins.counts.sum(), colour, marker=marker)
+        axes.plot(bins.confidence, bins.accuracy, color=colour, linestyle=style, marker=marker, label=label)
     axes.set(title=f"Calibration on the {part} nodes", xlabel="confidence", ylabel="share that is right")
     figure.legend(loc="lower center")
     return figure
@@ -147,7 +151,7 @@ def embedding_map(subject: Subject, palette: Palette) -> Figure:
     axes.margins(0.08, 0.1)
     axes.set_axis_off()
     figure.text(0.01, 0.015, f"The first two principal components, with {share:.0%} of the variance", color=MUTED)
-    palette.legend(axes, "predicted as")
+    palette.legend(axes)
     return figure
 
 

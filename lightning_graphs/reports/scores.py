@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lightning_graphs.prediction.calibration import probabilities
 
-_BINS = 10
+_BINS, _SMALLEST_BIN = 10, 20
 _MOST_PROBABILITIES = 2_000_000
 
 
@@ -50,9 +50,8 @@ def confusion(predicted: np.ndarray, labels: np.ndarray, shown: np.ndarray, clas
 
 @dataclass(frozen=True)
 class Reliability:
-    """For each bin of confidence that is not empty: its predictions, their mean confidence, and the share right."""
+    """Predictions in order of confidence, in bins of equal size: their mean confidence, and the share that is right."""
 
-    counts: np.ndarray
     confidence: np.ndarray
     accuracy: np.ndarray
 
@@ -65,12 +64,10 @@ class Reliability:
             confidence, right = np.maximum(chances, 1 - chances).ravel(), ((chances > 0.5) == (labels > 0)).ravel()
         else:
             confidence, right = chances.max(1), chances.argmax(1) == labels
-        bins = (confidence * _BINS).astype(int).clip(max=_BINS - 1)
-        counts = np.bincount(bins)
-        used = counts > 0
-        return Reliability(counts[used], *(np.bincount(bins, of)[used] / counts[used] for of in (confidence, right)))
+        bins = np.array_split(confidence.argsort(), np.clip(len(right) // _SMALLEST_BIN, 1, _BINS))
+        return Reliability(*(np.array([values[rows].mean() for rows in bins]) for values in (confidence, right)))
 
     @property
     def error(self) -> float:
         """The expected calibration error."""
-        return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.counts))
+        return float(np.abs(self.confidence - self.accuracy).mean())

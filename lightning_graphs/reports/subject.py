@@ -1,7 +1,6 @@
 """What every report is about: a trained model's output on a graph, under the user's own names."""
 
 import difflib
-import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,25 +13,10 @@ from lightning_graphs.errors import UserError
 from lightning_graphs.models import Output
 from lightning_graphs.prediction.calibration import probabilities
 from lightning_graphs.prediction.table import PARTS, node_ids
+from lightning_graphs.reports.text import class_title
 from lightning_graphs.training.checkpoint import Checkpoint
 
-# A terminal would obey these, and XML cannot hold most of them.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _MOST_IDS_COMPARED = 20_000
-
-
-def printable(name: str, width: int | None = None) -> str:
-    """A user's text on one line. If it is longer than `width` it loses its middle, since names often differ last."""
-    name = _CONTROLS.sub("\ufffd", name)
-    if width is None or len(name) <= width:
-        return name
-    tail = width // 3
-    return f"{name[: width - tail - 1]}…{name[-tail:]}"
-
-
-def class_title(name: str) -> str:
-    """A bare number, as the benchmark sets have, would pass for a count."""
-    return f"class {name}" if name.isdigit() else name
 
 
 @dataclass(eq=False)

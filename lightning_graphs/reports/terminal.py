@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lightning_graphs.reports.node import METHODS, Facts, bias_name
-from lightning_graphs.reports.subject import class_title, printable
+from lightning_graphs.reports.text import class_title, printable
 
 _NODES, _FEATURES, _PATHS, _CLUSTERS = 8, 5, 3, 8
 

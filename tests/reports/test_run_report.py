@@ -95,5 +95,6 @@ def test_confusion_gathers_the_classes_that_are_not_shown():
 
 
 def test_calibration_error_by_hand():
-    logits = torch.tensor([[0.95, 0.05]] * 3 + [[0.45, 0.55]]).log()
-    assert Reliability.of(logits, np.array([0, 0, 1, 1]), 1).error == pytest.approx(0.75 * (0.95 - 2 / 3) + 0.25 * 0.45)
+    logits = torch.tensor([[0.95, 0.05], [0.45, 0.55]] * 20).log()
+    bins = Reliability.of(logits, np.array([0, 1] * 15 + [1, 1] * 5), 1)
+    assert (bins.accuracy.tolist(), bins.error) == ([1, 0.75], pytest.approx((0.45 + 0.2) / 2))

@@ -49,7 +49,7 @@ function clusterTile(cluster, box) {
   const tile = element("button", "tile", ...stripes);
   const roomy = box.width > 90 && box.height > 46;
   const caption = roomy ? `cluster ${cluster.cluster}\n${count(cluster.size)} nodes` : `${cluster.cluster}`;
-  if (box.width > 38 && box.height > 26) tile.append(element("span", "caption", caption));
+  if (box.width > 24 + 8 * `${cluster.cluster}`.length && box.height > 26) tile.append(element("span", "caption", caption));
   tile.title = `${cluster.title}: ${count(cluster.size)} nodes`;
   tile.onclick = () => zoom(cluster);
   tile.onmouseenter = tile.onfocus = () => describe(cluster);
