@@ -38,7 +38,7 @@ def test_a_node_in_the_users_names_with_predicts_probabilities(run_id, capsys):
 
 def test_mistakes_that_take_the_run_to_see(run_id, capsys):
     for arguments, message in (
-        (["--node", "b02"], "Did you mean 'B"),
+        (["--node", "b22"], "'B022'"),
         (["--node", ""], "400 ids start with 'B001' and end with 'B400'"),
         (["--node", "B002", "--class", "caffe"], "Did you mean cafe?"),
         ([], "no hierarchy to show. Name a node"),

@@ -1,6 +1,7 @@
 """What every report is about: a trained model's output on a graph, under the user's own names."""
 
 import difflib
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +18,7 @@ from lightning_graphs.reports.text import class_title
 from lightning_graphs.training.checkpoint import Checkpoint
 
 _MOST_IDS_COMPARED = 20_000
+_PADDING = "[0 ._-]"  # What people and spreadsheets add to an id, or drop from it.
 
 
 @dataclass(eq=False)
@@ -79,16 +81,20 @@ class Subject:
         near = _near(name, self.ids)
         way_out = f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
         raise UserError(
-            f"--node {name!r}: {self.data.name} has no such node. {way_out}"
+            f"--node {name!r}: the graph has no such node. {way_out}"
             f"Its {len(self.ids):,} ids start with {self.ids[0]!r} and end with {self.ids[-1]!r}."
         )
 
 
 def _near(name: str, ids: pd.Index) -> list[str]:
     name, folded = name.strip().lower(), ids.str.lower()
-    # One slip leaves half of a name whole, and comparing every id of a large graph would take minutes.
-    half = len(name) // 2
-    likeness = folded.str.startswith(name[:half]).astype(int) + folded.str.endswith(name[half:]).astype(int)
-    likely = np.argsort(-np.asarray(likeness), kind="stable")[:_MOST_IDS_COMPARED]
+    likely = np.flatnonzero(folded.str.replace(_PADDING, "", regex=True) == re.sub(_PADDING, "", name))
+    cutoff = 0 if len(likely) else 0.6
+    if not len(likely):
+        # One slip leaves half of a name whole, and comparing every id of a large graph would take minutes.
+        half = len(name) // 2
+        likeness = folded.str.startswith(name[:half]).astype(int) + folded.str.endswith(name[half:]).astype(int)
+        likely = np.argsort(-np.asarray(likeness), kind="stable")
+    likely = likely[:_MOST_IDS_COMPARED]
     spelling = dict(zip(folded[likely].tolist(), ids[likely].tolist(), strict=True))
-    return [spelling[match] for match in difflib.get_close_matches(name, list(spelling))]
+    return [spelling[match] for match in difflib.get_close_matches(name, list(spelling), cutoff=cutoff)]

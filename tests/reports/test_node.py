@@ -145,13 +145,23 @@ def test_levels_that_are_not_summed_are_labelled_approximate(graph, untrained, a
     assert "By level (approximate)" in node_text(facts)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("gtcn", "grahies")])
-def test_every_other_model_is_explained_and_labelled_approximate(graph, untrained, name):
-    subject, model = untrained(graph(), name)
-    for node in (0, 39):
-        facts = explained(subject, model, node)
-        assert total(facts["contributions"]) + facts["bias"] == pytest.approx(facts["logit"], abs=1e-4)
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [(name, {}) for name in MODELS if name not in ("gtcn", "grahies")]
+    + [("grahies", {"ratio": 0.1, "module": module, "cluster_features": "pooled"}) for module in ("gtcn", "gat")]
+    + [("torch_geometric.nn.GIN", {"hidden": 8, "depth": 2})],
+)
+def test_every_other_model_is_explained_and_labelled_approximate(graph, untrained, name, settings):
+    subject, model = untrained(graph(), name, **settings)
+    for node in (39, 0):
+        facts = explained(subject, model, node, class_name="kind 0")
         assert "Approximate" in node_text(json.loads(json.dumps(facts, allow_nan=False)))
+    if facts["method"] == "gradient":
+        top, x = facts["contributions"][0], subject.data.x.double()
+        scaled = x.clone()
+        scaled[int(top["id"])] *= 1 + 1e-6
+        before, after = (model.double()(each, subject.data.edge_index).logits[0, 0].item() for each in (x, scaled))
+        assert top["value"] == pytest.approx((after - before) / 1e-6, abs=1e-4)
 
 
 def test_a_hub_is_pruned_to_a_tree_of_real_edges(graph, untrained):

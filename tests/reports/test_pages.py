@@ -82,6 +82,11 @@ def test_a_nodes_page(visit, data, untrained, store, name, settings, badges, tab
     assert f"Drawn: {len(facts['tree'])} of {len(facts['contributions'])} nodes" in find("#left-out")[0].text
 
 
+def test_a_model_that_reads_no_features_says_so(visit, data, untrained, store):
+    write_page(*untrained(data, "deepwalk"), store, "<script>")
+    assert "No input feature moves this logit." in visit("page.html")("main")[0].text
+
+
 def test_the_hierarchy_zooms_in_and_out(visit, data, untrained, store):
     settings = {"levels": 3, "ratio": 0.25, "coarsening": "partition"}
     lower, upper = write_page(*untrained(data, "grahies", **settings), store, None)["hierarchy"]
