@@ -25,6 +25,7 @@ trainer: {max_epochs: 500}
 datasets:
   pubmed:
     model: {ratio: 0.0016}
+    early_stopping: {patience: 50}
   coauthor-cs:
     model: {ratio: 0.0018}
   amazon-photo:

@@ -80,9 +80,13 @@ class Store:
         """The experiment of this name, created if need be."""
         found = self.client.get_experiment_by_name(name)
         if found is None:
-            portable = (local.artifact_root(self.database), {local.PORTABLE_TAG: "true"}) if self.database else ()
+            location = local.artifact_root(self.database) if self.database else None
+            # Without its kind, the UI opens an experiment in the view for language-model traces.
+            tags = {"mlflow.experimentKind": "custom_model_development"} | (
+                {local.PORTABLE_TAG: "true"} if location else {}
+            )
             try:
-                return self.client.create_experiment(name, *portable)
+                return self.client.create_experiment(name, location, tags)
             except MlflowException as error:
                 # Another process may have been first.
                 if (found := self.client.get_experiment_by_name(name)) is None:
