@@ -14,7 +14,6 @@ from lightning_graphs.models.layers import glorot
 from lightning_graphs.ops import AnyGraph, DenseGraph, Matrix, SparseMatrix
 
 Reduction = Literal["mean", "sum"]
-_TINY = 1e-12
 
 
 def cluster_counts(num_nodes: int, levels: int, ratio: float, top_k: int) -> list[int]:
@@ -58,17 +57,12 @@ class Coarsening:
 
     def losses(self, reduction: Reduction) -> dict[str, Tensor]:
         """Equation 12's two terms, and the balance: how far the clusters' sizes are from equal, in nats."""
-        nodes, clusters = self.assignment.shape
-        # ‖A - S Sᵀ‖² = ‖A‖² - 2 tr(Sᵀ A S) + ‖Sᵀ S‖², in which nothing is nodes by nodes.
-        gram = ops.quadratic(self.assignment)
-        squared = self.graph.squared_norm() + gram.square().sum() - 2 * self.coarse.adjacency.diagonal().sum()
+        nodes, gram = len(self.assignment), ops.quadratic(self.assignment)
         divisor = nodes if reduction == "mean" else 1
-        shares = self.sizes / nodes
-        return {
-            "frobenius": squared.clamp_min(_TINY).sqrt() / divisor,
-            "entropy": self.entropy / divisor,
-            "balance": (shares * (shares * clusters + _TINY).log()).sum(),
-        }
+        misfit, balance = ops.cluster_terms(
+            gram, self.coarse.adjacency, self.sizes, self.graph.squared_norm(), nodes, divisor
+        )
+        return {"frobenius": misfit, "entropy": self.entropy / divisor, "balance": balance}
 
 
 class LearnedClusters(nn.Module):

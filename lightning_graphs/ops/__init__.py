@@ -1,6 +1,7 @@
 """A few sparse primitives with autograd: plain PyTorch, Numba and Triton behind one signature."""
 
 from lightning_graphs.ops.chain import chain, chains
+from lightning_graphs.ops.coarse import cluster_terms
 from lightning_graphs.ops.graph import AnyGraph, DenseGraph, Graph, Hop, Normalization
 from lightning_graphs.ops.masks import Activation
 from lightning_graphs.ops.primitives import (
@@ -33,6 +34,7 @@ __all__ = [
     "attend",
     "chain",
     "chains",
+    "cluster_terms",
     "dropout",
     "finish",
     "hop",

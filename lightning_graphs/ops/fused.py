@@ -266,7 +266,7 @@ def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
     if torch.is_autocast_enabled(x.device.type):
         return finish(x @ weight, bias, then)
-    return _run(_Linear, _ready(x), _ready(weight), _ready(bias), then)
+    return _run(_Linear, _ready(x), weight.float(), _ready(bias), then)
 
 
 def pool(left: Tensor, right: Tensor) -> Tensor:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from lightning_graphs.errors import UserError
+from lightning_graphs.ops.coarse import TINY, normalised
 from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
 
 # symmetric    D^-1/2 (A + I) D^-1/2, with D the degrees of A + I
@@ -223,14 +224,12 @@ class DenseGraph:
         matrix = self.adjacency
         if kind in ("symmetric", "row"):
             # A cluster's inner weight is on the diagonal already, and equation 4 adds the identity to it.
-            matrix = matrix + torch.eye(self.num_nodes, dtype=matrix.dtype, device=matrix.device)
-            degrees = matrix.sum(1, keepdim=True)
-            matrix = matrix / degrees if kind == "row" else matrix * (degrees * degrees.T).rsqrt()
+            matrix = normalised(matrix, loops=True, symmetric=kind == "symmetric")
         elif kind == "mean":
-            matrix = matrix / (matrix.sum(1, keepdim=True) + 1e-12)
+            matrix = normalised(matrix, loops=False)
         elif kind in ("neighbours", "children"):
             matrix = _off_diagonal(matrix)
-            rows, columns = ((matrix.sum(axis) + 1e-12).rsqrt() for axis in (int(kind == "children"), 0))
+            rows, columns = ((matrix.sum(axis) + TINY).rsqrt() for axis in (int(kind == "children"), 0))
             matrix = rows[:, None] * matrix * columns
         return [matrix] * depth
 

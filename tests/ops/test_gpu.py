@@ -9,7 +9,7 @@ import torch.nn.functional as F
 pytest.importorskip("triton")
 
 from lightning_graphs import ops
-from lightning_graphs.ops import Graph, Pattern, plain
+from lightning_graphs.ops import Graph, Pattern, coarse, plain
 from lightning_graphs.ops.gpu import adam, loss
 from lightning_graphs.ops.gpu.schedule import SLOTS, schedule_for
 from lightning_graphs.ops.masks import Finish, Mask
@@ -62,6 +62,26 @@ def test_adam_follows_pytorch_and_takes_up_its_state(triton_device, name, betas)
         torch.testing.assert_close(*sides)
         if step == 2:
             ours.load_state_dict(copy.deepcopy(theirs.state_dict()))
+
+
+@pytest.mark.parametrize("clusters", [1, 27, 64])
+def test_a_coarse_graphs_sums(triton_device, clusters):
+    torch.manual_seed(clusters)
+    shapes = (clusters, clusters), (clusters, clusters), (clusters,), ()
+    gram, links, sizes, norm = [torch.rand(shape).to(triton_device) for shape in shapes]
+    norm += 2 * clusters
+    sizes[0] = 0
+
+    def results(dtype):
+        leaves = [tensor.to(dtype).detach().requires_grad_() for tensor in (gram, links, sizes, norm)]
+        outputs = [*coarse.cluster_terms(*leaves, 40, 7)]
+        for loops, symmetric in ((True, True), (True, False), (False, False)):
+            outputs.append(coarse.normalised(leaves[1], loops=loops, symmetric=symmetric))
+        assert ("_Normalised" in outputs[-1].grad_fn.name()) == (dtype == torch.float32)
+        total = sum((output * gram).mean() * weight for weight, output in enumerate(outputs, start=2))
+        return [result.float() for result in (*outputs, *torch.autograd.grad(total, leaves))]
+
+    torch.testing.assert_close(results(torch.float32), results(torch.float64), rtol=1e-4, atol=1e-6)
 
 
 @needs_gpu

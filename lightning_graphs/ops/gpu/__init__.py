@@ -9,17 +9,22 @@ from lightning_graphs.ops.gpu.clusters import (
     unit_rows,
     unit_rows_backward,
 )
+from lightning_graphs.ops.gpu.coarse import MOST_CLUSTERS, cluster_terms, cluster_terms_backward, normalised
 from lightning_graphs.ops.gpu.dense import linear, pool
 from lightning_graphs.ops.gpu.hops import finish, hop, unfinish
 
 __all__ = [
+    "MOST_CLUSTERS",
     "assign",
     "assign_backward",
     "attend",
     "attend_backward",
+    "cluster_terms",
+    "cluster_terms_backward",
     "finish",
     "hop",
     "linear",
+    "normalised",
     "pool",
     "project",
     "project_backward",
