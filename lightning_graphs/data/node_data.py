@@ -66,5 +66,5 @@ class NodeData:
         digest.update(repr((self.class_names, None if self.node_ids is None else self.node_ids.tolist())).encode())
         for tensor in tensors:
             digest.update(repr(tuple(tensor.shape)).encode())
-            digest.update(tensor.contiguous().numpy())
+            digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()

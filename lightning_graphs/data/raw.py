@@ -1,14 +1,14 @@
 """A graph as a reader gives it: NumPy and SciPy arrays, with edges, features and splits still to be prepared."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 UNLABELLED = -1
 
-Matrix = np.ndarray | sparse.csr_array
+Matrix: TypeAlias = np.ndarray | sparse.csr_array
 
 
 class Parts(NamedTuple):

@@ -29,11 +29,13 @@ def file_digest(location: str) -> str:
 
 @contextlib.contextmanager
 def reading(path: str | Path, form: str, *errors: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...]
+    failures = (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error, *errors)
     try:
         yield
     except UserError:
         raise
-    except (OSError, EOFError, ValueError, KeyError, zipfile.BadZipFile, zlib.error, *errors) as error:
+    except failures as error:
         raise UserError(f"{path} cannot be read as {form}: {error}") from None
     except MemoryError:
         raise UserError(f"{path} does not fit in memory. Use a part of it, or a larger machine.") from None

@@ -1,7 +1,7 @@
 """Columns as features. What an encoder learns is plain data, so that it can be saved with the model."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,13 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.matrices import SPARSE_DENSITY
 from lightning_graphs.data.raw import Matrix
 from lightning_graphs.data.tables import values
-from lightning_graphs.data.tables.table import Table, folded, is_list, positions
+from lightning_graphs.data.tables.table import Table, folded, is_list, mask, positions
 
 MAX_TOKENS = 20_000
 _CYCLES = {"year": 365.2425, "week": 7.0}
 
 # Numbers or days [rows], vectors [rows, width], categories as text, or lists of tokens.
-Cells = np.ndarray | pa.Array
+Cells: TypeAlias = np.ndarray | pa.Array
 
 
 def read_cells(table: Table, column: str, role: str, config: DataConfig, width: int | None = None) -> Cells:
@@ -73,9 +73,18 @@ def encode(cells: Cells, column: str, state: Mapping[str, Any]) -> tuple[Matrix,
             blocks += [wave(2 * np.pi * cells / days) for wave in (np.sin, np.cos)]
             names += [f"{column} ({wave} of {cycle})" for wave in ("sine", "cosine")]
     if state["missing"]:
-        blocks.append(np.isnan(cells).reshape(len(cells), -1).any(axis=1))
+        blocks.append(missing(cells))
         names.append(f"{column} is missing")
     return np.nan_to_num(np.column_stack(blocks), copy=False).astype(np.float32, copy=False), names
+
+
+def missing(cells: Cells) -> np.ndarray:
+    """A mask of the rows that lack a value."""
+    return (
+        np.isnan(cells).reshape(len(cells), -1).sum(axis=1) > 0
+        if isinstance(cells, np.ndarray)
+        else mask(cells.is_null())
+    )
 
 
 def bag(cells: pa.Array, tokens: list[str] | pa.Array) -> sparse.csr_array:

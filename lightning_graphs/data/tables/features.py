@@ -118,11 +118,7 @@ def _details(state: Mapping[str, Any], cells: encoders.Cells) -> str:
         details.append(f"{state['width']:,} wide")
     if state.get("log"):
         details.append("on a log scale")
-    if (
-        missing := np.isnan(cells).reshape(len(cells), -1).any(axis=1).sum()
-        if isinstance(cells, np.ndarray)
-        else cells.null_count
-    ):
+    if missing := encoders.missing(cells).sum():
         details.append(f"{missing:,} missing")
     return f" ({', '.join(details)})" if details else ""
 

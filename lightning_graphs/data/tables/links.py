@@ -57,7 +57,7 @@ def read_links(table: Table, columns: EdgeColumns, ids: pa.Array, config: DataCo
     edges = np.stack([locate(table.text(column), ids) for column in ends])
     if config.unknown_nodes == "add":
         ids = _with_unknown(table, ends, edges, ids, notes)
-    keep = (edges >= 0).all(axis=0)
+    keep = (edges[0] >= 0) & (edges[1] >= 0)
     if config.unknown_nodes != "drop":
         for column, found in zip(ends, edges, strict=True):
             _reject_unknown(table, column, found < 0, ids)

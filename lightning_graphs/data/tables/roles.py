@@ -51,7 +51,7 @@ def infer_role(table: Table, column: str, config: DataConfig) -> str:
         return EMPTY
     # Where most cells are numbers the rest are mistakes, which reading the column then reports.
     if len(numbers) > stray.sum():
-        return _number_role(table, column, numbers, stray.any())
+        return _number_role(table, column, numbers, bool(stray.any()))
     return _text_role(table, column)
 
 

@@ -81,7 +81,9 @@ def from_networkx(graph: Any, config: DataConfig, encoding: Encoding) -> RawGrap
     links = list(graph.edges(data=weight))
     if config.directed and not graph.is_directed():
         raise UserError("data.directed needs a directed graph: the edges of a networkx.Graph have no direction.")
-    ends = {name: [str(link[side]) for link in links] for side, name in enumerate(("source", "target"))}
+    ends: dict[str, list[Any]] = {
+        name: [str(link[side]) for link in links] for side, name in enumerate(("source", "target"))
+    }
     if any(link[2] is not None for link in links):
         ends[weight] = [1 if link[2] is None else link[2] for link in links]
     edges = Table.of("the graph's edges", list(ends), [_column(cells) for cells in ends.values()])

@@ -36,11 +36,11 @@ def read_split(nodes: Table, graph: RawGraph, config: DataConfig) -> None:
         nodes.reject(column, (graph.split_key < 0) & graph.labelled, "is no group. Fill it in, or remove the label.")
     elif config.split is None and config.chooses_split():
         return
-    elif column := nodes.find(config.split or "split"):
-        text = folded(values.filled_text(nodes, column))
+    elif named := nodes.find(config.split or "split"):
+        text = folded(values.filled_text(nodes, named))
         masks = [matches(text, pattern) for pattern in PART_NAMES]
         stray = mask(text.is_valid()) & ~np.any(masks, axis=0) & graph.labelled
-        nodes.reject(column, stray, "is not train, val or test. Correct it, or leave it blank to use the node in none.")
+        nodes.reject(named, stray, "is not train, val or test. Correct it, or leave it blank to use the node in none.")
         graph.splits = [Parts(*map(np.flatnonzero, masks))]
     elif nodes.find("train_mask"):
         masks = [flags(nodes, found) if (found := nodes.find(name)) else np.zeros(0) for name in _MASKS]

@@ -179,5 +179,5 @@ def vectors(table: Table, column: str, width: int | None = None) -> np.ndarray:
     table.reject(column, (lengths > 0) & (lengths != width), f"is not a vector of {width} numbers, as the others are.")
     matrix = np.full((len(lists), width), np.nan, dtype=np.float32)
     matrix[lengths > 0] = lists.flatten().to_numpy(zero_copy_only=False).reshape(np.count_nonzero(lengths), width)
-    table.reject(column, np.isinf(matrix).any(axis=1), "holds an infinite value. Correct it or leave it blank.")
+    table.reject(column, np.isinf(matrix).sum(axis=1) > 0, "holds an infinite value. Correct it or leave it blank.")
     return matrix
