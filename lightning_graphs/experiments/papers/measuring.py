@@ -63,7 +63,8 @@ def _measure_group(
         errors[str(error)] = error
         bar.update(len(jobs))
         return
-    with closing(pool.outcomes(_train, data, (job for job in jobs if job.key not in errors))) as outcomes:
+    waiting = (job for job in jobs if job.key not in errors)
+    with closing(pool.outcomes(_train, data, lambda: next(waiting, None))) as outcomes:
         for job, outcome in outcomes:
             if isinstance(outcome, UserError | TrainingError):
                 kind = UserError if isinstance(outcome, UserError) else TrainingError
