@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lightning_graphs.config.fields import setting
+from lightning_graphs.config.fields import flatten, setting
 from lightning_graphs.errors import suggest
 
 BENCHMARKS = ("cora", "citeseer", "pubmed", "coauthor-cs", "amazon-photo", "ogbn-arxiv")
@@ -114,8 +114,6 @@ class DataConfig:
     graph_seed: int | None = setting(None, "Synthetic: the graph's seed. Default 0.", at_least=0)
 
     def __post_init__(self) -> None:
-        from lightning_graphs.config.loading import flatten  # which imports this module
-
         # A column's name may hold dots, which a dotted key has turned into nesting.
         self.columns = flatten(self.columns)
 

@@ -41,6 +41,14 @@ def type_at(section: type, path: Sequence[str]) -> Any:
     return kind
 
 
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    flat = {}
+    for name, value in values.items():
+        flat.update(flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value})
+    return flat
+
+
 def is_text(kind: Any) -> bool:
     return kind in (str, str | None)
 

@@ -9,7 +9,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from lightning_graphs.config.data import BENCHMARKS
-from lightning_graphs.config.fields import build_section, field_types, is_text, type_at
+from lightning_graphs.config.fields import build_section, field_types, flatten, is_text, type_at
 from lightning_graphs.config.schema import Config
 from lightning_graphs.errors import UserError, suggest
 
@@ -76,14 +76,6 @@ def nest_overrides(overrides: Overrides, schema: type[Config] = Config) -> dict[
             value = {name: value}
         layers.append(value)
     return _merged(layers)
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys."""
-    flat = {}
-    for name, value in values.items():
-        flat.update(flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {f"{prefix}{name}": value})
-    return flat
 
 
 def _parsed(text: str, schema: type[Config]) -> tuple[str, Any]:

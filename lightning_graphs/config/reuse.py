@@ -3,8 +3,8 @@
 from typing import Any
 
 from lightning_graphs.config.data import FIXED_BY_TRAINING
-from lightning_graphs.config.fields import build_section
-from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.config.fields import build_section, flatten
+from lightning_graphs.config.loading import Overrides, nest_overrides
 from lightning_graphs.config.schema import Config
 from lightning_graphs.errors import UserError
 

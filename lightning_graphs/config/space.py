@@ -7,8 +7,8 @@ from decimal import Decimal
 from typing import Any
 
 from lightning_graphs.config.data import FIXED_BY_TRAINING
-from lightning_graphs.config.fields import build_section, type_at
-from lightning_graphs.config.loading import flatten, nest_overrides
+from lightning_graphs.config.fields import build_section, flatten, type_at
+from lightning_graphs.config.loading import nest_overrides
 from lightning_graphs.config.schema import Config
 
 _PARTS = ("low", "high", "log", "step", "choices")

@@ -4,7 +4,8 @@ import sys
 from pathlib import Path
 
 from lightning_graphs.config import load_config
-from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.config.fields import flatten
+from lightning_graphs.config.loading import Overrides, nest_overrides
 from lightning_graphs.data.load import load_data
 from lightning_graphs.experiments import records, seeds
 from lightning_graphs.experiments.results import FitResult

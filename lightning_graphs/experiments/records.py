@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from lightning_graphs.config import Config, load_config
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import UserError
 from lightning_graphs.tracking.run import TrackedRun

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 from lightning_graphs.config import Config, override
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import Interrupted, UserError

@@ -45,7 +45,7 @@ def _requirements() -> tuple[str, ...]:
 
 def _own_requirement() -> str:
     """This package from where it was installed. By name alone, pip would take whatever an index lists under it."""
-    if (SHIPPED_ROOT / "setup.cfg").is_file():
+    if (SHIPPED_ROOT / "lightning_graphs").is_dir():  # A checkout, installed or not.
         return f"lightning-graphs @ {SHIPPED_ROOT.as_uri()}"
     installed = metadata.distribution("lightning-graphs")
     origin = json.loads(installed.read_text("direct_url.json") or "{}")

@@ -24,8 +24,11 @@ def serve(uri: str | None, port: int) -> str:
         socket.create_server((_LOOPBACK, port)).close()
     except (OSError, OverflowError) as error:
         raise UserError(f"Cannot listen on port {port}: {error}. Choose another with --port.") from None
-    address = f"http://{_LOOPBACK}:{port}"
-    print(f"Starting the MLflow UI at {address}. Ctrl-C stops it.", file=sys.stderr)
+    # Left to itself, the UI opens in its view for language-model traces, which has no table of runs.
+    newest = store.search("", limit=1)
+    page = f"#/experiments/{newest[0].experiment_id}/runs?workflowType=machine_learning" if newest else ""
+    address = f"http://{_LOOPBACK}:{port}/{page}"
+    print(f"Starting the MLflow UI (Ctrl-C stops it): {address}", file=sys.stderr)
     command = [sys.executable, "-m", "mlflow", "ui", "--host", _LOOPBACK, "--port", str(port), "--workers", "1"]
     # In the environment, a database's password stays out of the process list.
     environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ, "MLFLOW_BACKEND_STORE_URI": store.uri}

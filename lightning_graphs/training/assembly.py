@@ -4,7 +4,7 @@ import dataclasses
 from typing import Any
 
 from lightning_graphs.config import Config, override
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.errors import UserError
 from lightning_graphs.models import NodeModel, build_model
 from lightning_graphs.models.registry import model_class, model_defaults, resolve_settings

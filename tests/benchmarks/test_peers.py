@@ -10,7 +10,7 @@ from benchmarks.peers.form import NoPeer
 from benchmarks.peers.loop import FORMS, Peer, peer_epoch
 from lightning_graphs.config import load_config, override
 from lightning_graphs.config.data import DataConfig
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.load import load_data
 from lightning_graphs.training import assembly
 

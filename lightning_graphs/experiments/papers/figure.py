@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.errors import UserError
 from lightning_graphs.experiments.papers.sheet import Sheet
 from lightning_graphs.experiments.papers.tables import Table

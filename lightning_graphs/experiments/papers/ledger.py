@@ -10,7 +10,7 @@ from typing import Any
 
 from lightning_graphs import __version__
 from lightning_graphs.config import Config
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.reading import file_digest
 from lightning_graphs.errors import UserError
 from lightning_graphs.experiments.records import PLACEMENT_KEYS

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from lightning_graphs.config import Config
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.config.sweep import SweepConfig
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import UserError

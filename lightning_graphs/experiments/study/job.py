@@ -13,7 +13,8 @@ from pathlib import Path
 import optuna
 from mlflow.exceptions import MlflowException
 
-from lightning_graphs.config.loading import Overrides, flatten, nest_overrides
+from lightning_graphs.config.fields import flatten
+from lightning_graphs.config.loading import Overrides, nest_overrides
 from lightning_graphs.config.sweep import SweepConfig, load_sweep
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData

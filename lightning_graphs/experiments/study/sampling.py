@@ -12,7 +12,7 @@ from optuna import pruners, samplers
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from lightning_graphs.config import Config, override
-from lightning_graphs.config.loading import flatten
+from lightning_graphs.config.fields import flatten
 from lightning_graphs.config.space import Dimension, grid_values
 from lightning_graphs.config.sweep import SweepConfig
 from lightning_graphs.errors import UserError, suggest
