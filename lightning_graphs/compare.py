@@ -53,7 +53,7 @@ def _named_configs(entries: Sequence[tuple[str, str]], overrides: Sequence[str])
         elif not groups:
             raise UserError(f"--with {value} must follow the --config that it changes.")
         groups[-1].append(value)
-    configs = {" ".join(group): load_config(group[0], [*overrides, *group[1:]]) for group in groups}
+    configs: dict[str, Config] = {" ".join(group): load_config(group[0], [*overrides, *group[1:]]) for group in groups}
     if len(configs) < max(2, len(groups)):
         raise UserError("Give two or more configs, each once, as in --config gcn --config gtcn. --with varies one.")
     shared = {

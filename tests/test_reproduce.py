@@ -133,7 +133,8 @@ def test_coauthor_cs_takes_the_published_splits_or_says_that_it_did_not():
     file.touch()
     published = sheet()
     assert {measured.cell.config.data.split_file for measured in published.cells} == {str(file)}
-    assert "seeded splits" not in published.departures[-1]
+    assert "seeded splits" not in published.grid().text()
+    assert "Splits of coauthor-cs: published_splits.npz." in published.grid().notes
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+from collections.abc import Sequence
+
 from torch import Tensor
 
 from lightning_graphs import ops
@@ -39,7 +41,8 @@ class APPNP(NodeModel):
     def propagate(self, z: Tensor, graph: AnyGraph) -> Tensor:
         # Each term takes all of its later factors (1 - teleport) at once, so a hop is one kernel on the shared Â.
         h = z * (1 - self.teleport) ** self.depth
-        for step, adjacency in enumerate(graph.matrices("symmetric", self.depth), start=1):
+        adjacencies: Sequence[Matrix] = graph.matrices("symmetric", self.depth)
+        for step, adjacency in enumerate(adjacencies, start=1):
             z = leading(z, adjacency.shape[0])
             own = z.new_full(z.shape[:1], self.teleport * (1 - self.teleport) ** (self.depth - step))
             h = ops.hop(adjacency, h, own, z, entry_dropout=self.edge_dropout if self.training else 0)

@@ -52,7 +52,7 @@ class Reproduction:
     def write(self) -> tuple[dict[str, Sheet], list[Path]]:
         """Each table as Markdown, CSV and LaTeX, and each figure as SVG. Returns the tables and the files."""
         sheets = {name: self._sheet(name) for name, table in self.tables.items() if table.rows}
-        texts = {}
+        texts: dict[str, str] = {}
         for name, sheet in sheets.items():
             grid = sheet.grid()
             texts |= {f"{name}.md": grid.markdown(), f"{name}.tex": grid.latex()}

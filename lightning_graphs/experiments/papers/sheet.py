@@ -4,6 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from lightning_graphs.experiments.grid import Grid
@@ -106,6 +107,12 @@ class Sheet:
         usual = max(counts, key=lambda count: (counts[count], count), default=0)
         rows = [[name, *(measured.text(usual) for measured in self.row(name))] for name in self.table.rows]
         notes = [self._legend(usual, len(counts) > 1), self._hardware()] if counts else []
+        sources = (measured.cell.config.data for measured in self.cells)
+        notes += dict.fromkeys(
+            f"Splits of {data.name or 'the graph'}: {Path(data.split_file).name}."
+            for data in sources
+            if data.split_file
+        )
         notes += [f"Departure: {departure}" for departure in self.departures]
         return Grid(self.table.title, ["", *self.table.columns], rows, notes)
 

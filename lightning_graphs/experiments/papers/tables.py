@@ -88,7 +88,7 @@ def cells_of(table: Table, overrides: Sequence[str]) -> list[Cell]:
     for name, row in table.rows.items():
         for (column, settings), text in zip(table.columns.items(), _printed(table, row), strict=True):
             layers = [*table.settings, *settings, *row.settings, *row.by_column.get(column, ()), *overrides]
-            config = load_config(row.config, [*_TRACKING, *layers])
+            config: Config = load_config(row.config, [*_TRACKING, *layers])
             figures = _PRINTED.fullmatch(text).groups() if text else (None, None)  # type: ignore[union-attr]
             cells.append(Cell(name, column, config, *(figure and float(figure) for figure in figures)))  # type: ignore[arg-type]
     return cells
@@ -111,15 +111,20 @@ def _find(name: str, beside: Path) -> Path:
 
 def _load(path: Path) -> Table:
     try:
-        own: Any = OmegaConf.load(path)
-        parent = own.pop("extends", None)
-        base = [OmegaConf.load(_find(parent, path.parent))] if parent else []
-        table: Any = OmegaConf.to_object(OmegaConf.merge(Table, *base, own))
+        table: Any = OmegaConf.to_object(OmegaConf.merge(Table, *_layers(path)))
     except (yaml.YAMLError, OmegaConfBaseException, OSError, UnicodeError, TypeError) as error:
         raise UserError(f"{path} cannot be read as a table: {error}") from None
     if problems := _problems(table):
         raise UserError("\n".join(f"{path}: {problem}" for problem in problems))
     return table
+
+
+def _layers(path: Path, children: tuple[Path, ...] = ()) -> list[Any]:
+    if path in children:
+        raise UserError(f"{path} extends itself.")
+    own: Any = OmegaConf.load(path)
+    parent = own.pop("extends", None)
+    return [*(_layers(_find(str(parent), path.parent), (*children, path)) if parent else ()), own]
 
 
 def _problems(table: Table) -> list[str]:

@@ -75,6 +75,8 @@ def test_a_key_follows_settings_and_file_contents_but_not_places():
         ("extends: gtn-3\nrows: {GCN: {by_column: {arxiv: [seed=1]}}}", "Did you mean ogbn-arxiv?"),
         ("extends: gtn-3\nscore: recall", "score must be one of"),
         ("extends: gtn-3\nrow: {}", "Key 'row' not in"),
+        ("extends: gtn-7\nrows: {GCN: {printed: [1]}}", "the row GCN must print 3 values"),
+        ("extends: mine.yaml", "extends itself"),
         ("title: Empty", "either rows and columns"),
         ("title: Loop\nacross: seed\npanels: {self: mine.yaml}", "not a figure"),
         ("- a list", "cannot be read as a table"),
