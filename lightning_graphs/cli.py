@@ -30,7 +30,7 @@ def command_parser(name: str, description: str | None) -> argparse.ArgumentParse
 
 
 def run_command(
-    parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], Reply], argv: Sequence[str] | None
+    parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace], Reply | None], argv: Sequence[str] | None
 ) -> int:
     """Run `command` and print its reply. Returns 2 for a user's mistake, 1 for failed training, 128 + a signal."""
     arguments = parser.parse_intermixed_args(argv)
@@ -49,7 +49,8 @@ def run_command(
         return _report(error, 128 + signal.SIGINT, "Stopped by SIGINT.")
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
-    print(json.dumps(reply.data, allow_nan=False) if arguments.json else reply.text)
+    if reply is not None:  # Of a launcher's ranks, only the first answers.
+        print(json.dumps(reply.data, allow_nan=False) if arguments.json else reply.text)
     return 0
 
 

@@ -15,13 +15,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     return run_command(parser, _fit, argv)
 
 
-def _fit(arguments: argparse.Namespace) -> Reply:
+def _fit(arguments: argparse.Namespace) -> Reply | None:
     config = load_config(arguments.config, arguments.overrides)  # Before the slow imports, so a typo is quick to hear.
 
     from lightning_graphs.experiments.job import train
     from lightning_graphs.tracking.store import browse_hint
+    from lightning_graphs.training.launchers import is_follower
 
     result = train(None, arguments.config, arguments.overrides, resume=arguments.resume)
+    if is_follower(config.trainer):
+        return None
     return Reply(
         f"{result.summary()}\nMLflow run {result.run_id}\n{browse_hint(config.tracking.uri)}", result.to_dict()
     )

@@ -24,7 +24,7 @@ _KINDS = {
         {"num_nodes", "degree", "degree_exponent", "num_features", "num_classes", "homophily", "noise", "graph_seed"},
     ),
     "import": ("a PyTorch Geometric data set", {"root", "args", "directed"}),
-    "tables": ("data.nodes and data.edges", _FILE_KEYS | {"nodes", "edges", "node_sheet", "edge_sheet"}),
+    "tables": ("data.nodes and data.edges", _FILE_KEYS | {"nodes", "edges", "memory_map", "node_sheet", "edge_sheet"}),
     "dgl": ("a DGL folder", _FILE_KEYS | {"path"}),
     "npz": ("an .npz graph", {"path", "directed"}),
     "pyg": ("a PyTorch Geometric graph", {"directed"}),
@@ -43,6 +43,7 @@ _SPLIT_METHODS = (
 _FRACTIONS = ("train_fraction", "val_fraction")
 FIXED_BY_TRAINING = {*_FRACTIONS, *(key for keys in _SPLIT_METHODS for key in keys)}
 FIXED_BY_TRAINING |= {"split_seed", "num_splits", "split_index", "normalize", "columns", "directed"}
+FIXED_BY_TRAINING |= {"batch_size", "fanout", "parts"}
 
 
 @dataclass
@@ -64,6 +65,7 @@ class DataConfig:
     features: str | None = setting(
         None, "More features: a `.npy` or sparse `.npz` matrix, or a JSON map of id to tokens."
     )
+    memory_map: bool | None = setting(None, "true leaves a float32 `.npy` of `features` on disk, and maps it.")
     path: str | None = setting(None, "Your graph as a DGL CSV data set folder, or as an `.npz`.")
     id: str | None = setting(None, "The column of node ids. Default: `id`, `node_id`, or the one that the edges name.")
     label: str | None = setting(
@@ -101,6 +103,20 @@ class DataConfig:
     num_splits: int | None = setting(None, "Splits to draw. Default 3 on Coauthor-CS and Photo, else 1.", at_least=1)
     split_file: str | None = setting(None, "An `.npz` of node indices: `train_0`, `val_0`, `test_0`, `train_1`, ...")
     split_index: int | None = setting(None, "Keep only this split, counting from 0.", at_least=0)
+
+    batch_size: int | None = setting(
+        None,
+        "Turns on mini-batches: training nodes in a step, over all devices; with `parts`, parts in a step.",
+        at_least=1,
+    )
+    fanout: int | list[int] | None = setting(
+        None,
+        "Neighbours sampled at each hop, nearest first; the last count repeats, and -1 takes all. Default 10.",
+        at_least=-1,
+    )
+    parts: int | None = setting(
+        None, "Cut the graph into this many parts, and train on subgraphs in place of sampled neighbours.", at_least=2
+    )
 
     num_nodes: int | None = setting(None, "Synthetic: nodes. Default 1,000.", at_least=10)
     degree: float | None = setting(None, "Synthetic: mean number of neighbours. Default 8.", at_least=0)
@@ -168,6 +184,14 @@ class DataConfig:
             len(str(self.delimiter)) != 1 or self.delimiter in ('"', "\n", "\r")
         ):
             problems.append(f"data.delimiter must be one character or `tab`, not {self.delimiter!r}.")
+        if self.memory_map and not str(self.features).lower().endswith(".npy"):
+            problems.append("data.memory_map needs data.features=FILE.npy.")
+        if self.batch_size is None:
+            problems += [
+                f"data.{key} is for mini-batches: set data.batch_size too." for key in self.given("fanout", "parts")
+            ]
+        if len(self.given("fanout", "parts")) == 2:
+            problems.append("data.fanout samples neighbours, and data.parts takes subgraphs: keep one.")
         if self.label_separator == "":
             problems.append("data.label_separator must not be empty.")
         for column, role in self.columns.items():

@@ -93,7 +93,7 @@ def _converted(kind: Any, value: Any) -> Any:
         OmegaConf.update(node, "value", value)
         return OmegaConf.to_container(node, resolve=True, throw_on_missing=True)["value"]  # type: ignore[index, call-overload]
     except OmegaConfBaseException:
-        raise ValueError(_KINDS[bare]) from None
+        raise ValueError(_KINDS[bare] + ", or a list of them" * (list[bare] in get_args(kind))) from None  # type: ignore[valid-type]
 
 
 @cache

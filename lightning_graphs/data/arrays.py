@@ -42,7 +42,8 @@ def checked_features(x: Matrix, what: str) -> Matrix:
         raise UserError(f"{what} must be numbers of shape [nodes, features], not {x.dtype} {x.shape}.")
     with np.errstate(over="ignore"):
         x = x.astype(np.float32, copy=False)
-    if not np.isfinite(x if isinstance(x, np.ndarray) else x.data).all():
+    values = x if isinstance(x, np.ndarray) else x.data
+    if not np.isfinite([values.min(initial=0), values.max(initial=0)]).all():  # No copy, of what may be mapped.
         entries = sparse.coo_array(x)
         first = np.flatnonzero(~np.isfinite(entries.data))[0]
         raise UserError(

@@ -1,6 +1,8 @@
 """How a graph reaches the Trainer."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -27,24 +29,31 @@ class _Inputs:
     """One data set's batches, on each device that has asked for them. All runs on that data share them."""
 
     def __init__(self, data: NodeData) -> None:
-        x = data.x if data.x.layout == torch.strided else SparseMatrix.from_tensor(data.x)
-        self.whole = Batch(x, Graph.from_edge_index(data.edge_index, data.num_nodes, data.edge_weight), data.y)
+        self.x = data.x if data.x.layout == torch.strided else SparseMatrix.from_tensor(data.x)
+        self._edges, self._y = (data.edge_index, data.num_nodes, data.edge_weight), data.y
         self._cut_for: Any = None
         self._parts: dict[str, Batch] = {}
         self._copies: WeakKeyDictionary[Graph, dict[Any, tuple[Matrix, Graph]]] = WeakKeyDictionary()
         self._moved: WeakKeyDictionary[Batch, dict[Any, Batch]] = WeakKeyDictionary()
 
+    @cached_property
+    @torch.inference_mode(False)
+    def whole(self) -> Batch:
+        return Batch(self.x, Graph.from_edge_index(*self._edges), self._y)
+
+    def scored(self, nodes: Tensor, hops: int | None) -> Batch:
+        x, graph, y = self.whole.x, self.whole.graph, self.whole.y[nodes]
+        if hops is None:
+            return Batch(x, graph, y, nodes)
+        graph, seen = graph.around(nodes, hops)
+        return Batch(x[seen], graph, y)
+
     def part(self, name: str, nodes: Tensor, split: int, hops: int | None) -> Batch:
-        """The batch that scores `nodes`: only what they can see in `hops` hops, or with None the whole graph."""
         if self._cut_for != (split, hops):
             self._cut_for, self._parts = (split, hops), {}
         if name not in self._parts:
-            x, graph, y = self.whole.x, self.whole.graph, self.whole.y[nodes]
-            if hops is None:
-                self._parts[name] = Batch(x, graph, y, nodes)
-            else:
-                graph, seen = graph.around(nodes, hops)
-                self._parts[name] = Batch(x[seen], graph, y)
+            with torch.inference_mode(False):
+                self._parts[name] = self.scored(nodes, hops)
         return self._parts[name]
 
     def moved(self, batch: Batch, device: torch.device, dtype: torch.dtype) -> Batch:
@@ -70,18 +79,37 @@ def _inputs(data: NodeData) -> _Inputs:
     return _INPUTS[data]
 
 
+def features_of(data: NodeData) -> Matrix:
+    return _inputs(data).x
+
+
+def scored_batch(data: NodeData, nodes: Tensor, hops: int | None) -> Batch:
+    """The batch that scores `nodes`: only what they can see in `hops` hops, or with None the whole graph."""
+    return _inputs(data).scored(nodes, hops)
+
+
+def reached(data: NodeData, targets: int, fanouts: Iterable[float]) -> float:
+    """About how many nodes `targets` nodes see, each hop taking up to its fanout. Communities make it fewer."""
+    nodes, degree = data.num_nodes, data.edge_index.shape[1] / data.num_nodes
+    seen = ring = float(min(targets, nodes))
+    for fanout in fanouts:
+        ring = (nodes - seen) * -math.expm1(-ring * min(fanout, degree) / nodes)
+        seen += ring
+    return seen
+
+
 def whole_graph(data: NodeData, device: torch.device | None = None, dtype: torch.dtype = torch.float32) -> Batch:
     """All of `data`, in the form that models run fastest on."""
     return _inputs(data).moved(_inputs(data).whole, device or torch.device("cpu"), dtype)
 
 
-class _OneBatch:
+class OneBatch:
     """A loader with none of `DataLoader`'s cost for each epoch, and none of its draws from the random state."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Any) -> None:
         self.batch = batch
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Any]:
         yield self.batch
 
     def __len__(self) -> int:
@@ -103,17 +131,23 @@ class GraphDataModule(pl.LightningDataModule):
         """The batch of `train`, `val` or `test`."""
         return _inputs(self.data).part(part, getattr(self.data.splits[self.split], part), self.split, self.hops)
 
-    def train_dataloader(self) -> _OneBatch:
-        return _OneBatch(self.batch("train"))
+    def batch_nodes(self, ranks: int) -> float:
+        """About how many nodes one rank's training batch holds."""
+        if self.hops is None:
+            return self.data.num_nodes
+        return reached(self.data, math.ceil(len(self.data.splits[self.split].train) / ranks), [math.inf] * self.hops)
 
-    def val_dataloader(self) -> _OneBatch:
-        return _OneBatch(self.batch("val"))
+    def train_dataloader(self) -> OneBatch:
+        return OneBatch(self.batch("train"))
 
-    def test_dataloader(self) -> _OneBatch:
-        return _OneBatch(self.batch("test"))
+    def val_dataloader(self) -> OneBatch:
+        return OneBatch(self.batch("val"))
 
-    def predict_dataloader(self) -> _OneBatch:
-        return _OneBatch(whole_graph(self.data))
+    def test_dataloader(self) -> OneBatch:
+        return OneBatch(self.batch("test"))
+
+    def predict_dataloader(self) -> OneBatch:
+        return OneBatch(whole_graph(self.data))
 
     def transfer_batch_to_device(self, batch: Batch, device: torch.device, dataloader_idx: int) -> Batch:
         dtype = self.trainer.lightning_module.dtype if self.trainer else torch.float32

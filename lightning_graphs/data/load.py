@@ -12,6 +12,7 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.node_data import NodeData, Split
 from lightning_graphs.data.prepare import prepare
 from lightning_graphs.data.raw import Matrix
+from lightning_graphs.data.reading import existing, map_matrix
 
 
 def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping[str, Any] | None = None) -> NodeData:
@@ -36,9 +37,16 @@ def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping
     )
 
 
+def mapped_features(config: DataConfig) -> Tensor:
+    """The features of a graph that was loaded with `memory_map`."""
+    return _features(map_matrix(existing("data.features", str(config.features))))
+
+
 def _features(x: Matrix) -> Tensor:
     if isinstance(x, np.ndarray):
-        return torch.from_numpy(x)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # A mapped file; nothing writes.
+            return torch.from_numpy(x)
     pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")

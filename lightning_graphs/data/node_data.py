@@ -1,6 +1,7 @@
 """One graph for node classification, in the form that every source gives and training takes."""
 
 import hashlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,8 @@ from torch import Tensor
 from lightning_graphs.data.raw import UNLABELLED
 
 __all__ = ["UNLABELLED", "NodeData", "Split"]
+
+_EDGES_A_CHUNK = 2**22
 
 
 @dataclass(frozen=True)
@@ -54,6 +57,13 @@ class NodeData:
     @property
     def multi_label(self) -> bool:
         return self.y.dim() == 2
+
+    def edge_chunks(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some of `edge_index` at a time, with those edges' weights as float64."""
+        for start in range(0, self.edge_index.shape[1], _EDGES_A_CHUNK):
+            edges = self.edge_index[:, start : start + _EDGES_A_CHUNK]
+            weights = torch.ones(edges.shape[1]) if self.edge_weight is None else self.edge_weight[start:]
+            yield edges, weights[:_EDGES_A_CHUNK].double()
 
     @cached_property
     def fingerprint(self) -> str:

@@ -61,7 +61,13 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
         }
     else:
         _conform(graph, encoding)
-    graph.x = cheaper_form(scale(graph.x, graph.encoding["scaling"]))
+    if not config.memory_map:
+        graph.x = cheaper_form(scale(graph.x, graph.encoding["scaling"]))
+    elif getattr(graph.x, "filename", None) is None or graph.encoding["scaling"]["method"] != "none":
+        raise UserError(
+            "data.memory_map needs data.features to be the features, whole and as they are. Drop the node table's "
+            "other columns with data.columns, and remove data.normalize and data.unknown_nodes=add."
+        )
     return graph
 
 

@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from lightning_graphs.errors import UserError
 
 
@@ -39,3 +41,11 @@ def reading(path: str | Path, form: str, *errors: type[Exception]) -> Iterator[N
         raise UserError(f"{path} cannot be read as {form}: {error}") from None
     except MemoryError:
         raise UserError(f"{path} does not fit in memory. Use a part of it, or a larger machine.") from None
+
+
+def map_matrix(path: Path) -> np.memmap:
+    with reading(path, "a matrix saved by numpy.save"):
+        matrix = np.lib.format.open_memmap(path, "r")
+    if matrix.dtype != np.float32 or not matrix.flags.c_contiguous:
+        raise UserError(f"data.memory_map needs float32 rows. Save {path} from np.ascontiguousarray(x, np.float32).")
+    return matrix

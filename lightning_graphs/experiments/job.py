@@ -3,13 +3,14 @@
 import sys
 from pathlib import Path
 
-from lightning_graphs.config import load_config
+from lightning_graphs.config import Config, load_config
 from lightning_graphs.config.fields import flatten
 from lightning_graphs.config.loading import Overrides, nest_overrides
 from lightning_graphs.data.load import load_data
 from lightning_graphs.experiments import records, seeds
 from lightning_graphs.experiments.results import FitResult
 from lightning_graphs.tracking.store import Store
+from lightning_graphs.training.launchers import on_first_rank
 
 
 def train(
@@ -31,6 +32,12 @@ def train(
         # The config's own data set, and its settings for that set, have nothing to do with this graph.
         overrides = flatten(nest_overrides(overrides)) | {"data.name": None}
     settings = load_config(config, overrides)
+    return on_first_rank(settings.trainer, lambda: _train(graph, config, overrides, settings, resume))
+
+
+def _train(
+    graph: object | None, config: str | Path | None, overrides: Overrides, settings: Config, resume: str | None
+) -> FitResult:
     if resume is not None:
         given = flatten(nest_overrides(overrides))
         if config is not None:

@@ -39,6 +39,8 @@ def fit_seeds(
     first = Training(dataclasses.replace(config, runs=1), data)
     if idle := first.idle_settings + (["workers"] if pool.count == 1 < config.workers else []):
         print(f"Not used with these settings: {', '.join(idle)}.", file=sys.stderr)
+    if advice := first.advice():
+        print(advice, file=sys.stderr)
     store = store or Store(config.tracking.uri)
     config = dataclasses.replace(first.config, runs=config.runs)
     name = records.run_name(config, data)

@@ -1,6 +1,6 @@
 """What all models share: how they are called and what they return."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,11 +14,22 @@ from lightning_graphs.ops import AnyGraph, Graph, Matrix, SparseMatrix
 class Level:
     """One coarse graph of a hierarchy."""
 
-    assignment: Tensor  # S [nodes of the level below, clusters]
-    membership: Tensor  # B [nodes of the input graph, clusters]
+    # On a `ChunkedGraph`, one that has a row for each of its nodes is sparse: each row's few largest entries, in order.
+    assignment: Matrix  # S [nodes of the level below, clusters]
+    membership: Matrix  # B [nodes of the input graph, clusters]
     adjacency: Tensor  # Sᵀ A S [clusters, clusters]
     # What this level hands down to each node of the input graph, before dropout [nodes, hidden].
     projected: Tensor
+
+    def likeliest(self) -> tuple[Tensor, Tensor]:
+        """Each node's largest membership, and the cluster that it is in."""
+        if isinstance(self.membership, Tensor):
+            return self.membership.max(1)
+        first = self.membership.pattern.indptr[:-1]
+        return self.membership.values[first], self.membership.pattern.indices[first].long()
+
+    def membership_of(self, node: int) -> Tensor:
+        return self.membership[torch.tensor([node])].to_dense()[0]
 
 
 @dataclass
@@ -59,6 +70,11 @@ class NodeModel(nn.Module):
     # A node's logits depend only on nodes this many hops away, so `run` may be given a `Graph.around` its targets,
     # and returns only their rows. None: it always needs the whole graph.
     hops: int | None = None
+    # Where `hops` is None: how far around its training nodes a mini-batch should reach. `run` gets it as a whole graph.
+    # None: it cannot train on mini-batches.
+    batch_hops: int | None = 2
+    # The clusters of each coarse level.
+    counts: Sequence[int] = ()
     # The default weight of each term that it puts in `Output.losses`.
     loss_weights: Mapping[str, float] = {}
     # Whether the trained weights can serve a graph with other nodes.

@@ -1,8 +1,10 @@
 """How GRAHIES assigns a graph's nodes to clusters, and what that makes of the graph (equations 7 to 13)."""
 
 import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Literal
 
 import torch
@@ -11,9 +13,23 @@ from torch import Tensor, nn
 from lightning_graphs import ops
 from lightning_graphs.errors import UserError
 from lightning_graphs.models.layers import glorot
-from lightning_graphs.ops import AnyGraph, DenseGraph, Matrix, SparseMatrix
+from lightning_graphs.ops import AnyGraph, ChunkedGraph, DenseGraph, Graph, LazyRows, Matrix, SparseMatrix
 
 Reduction = Literal["mean", "sum"]
+
+
+def given_counts(clusters: int | Sequence[int], num_nodes: int, levels: int, top_k: int) -> list[int]:
+    counts = [clusters] if isinstance(clusters, int) else list(clusters)
+    if len(counts) != levels - 1:
+        raise UserError(
+            f"model.clusters={counts} needs model.levels={len(counts) + 1}, not {levels}: it holds a count for each "
+            "level but the first."
+        )
+    if any(above >= below for below, above in pairwise([num_nodes, *counts])):
+        raise UserError(f"model.clusters={counts} must shrink from each level to the next, from {num_nodes:,} nodes.")
+    if top_k > counts[-1]:
+        raise UserError(f"model.top_k={top_k} is more than the last of model.clusters={counts}. Lower model.top_k.")
+    return counts
 
 
 def cluster_counts(num_nodes: int, levels: int, ratio: float, top_k: int) -> list[int]:
@@ -41,6 +57,14 @@ class Coarsening:
     graph: AnyGraph
     assignment: Tensor
     entropy: Tensor
+
+    @staticmethod
+    def of(graph: AnyGraph, clusters: int, assign: Callable[[slice], tuple[Tensor, Tensor]]) -> "Coarsening":
+        """`assign` gives some rows of S, and their entropy. A `ChunkedGraph`'s S is never whole, and has no losses."""
+        if not isinstance(graph, ChunkedGraph):
+            return Coarsening(graph, *assign(slice(0, graph.num_nodes)))
+        lazy = LazyRows((graph.num_nodes, clusters), lambda rows: assign(rows)[0])
+        return Coarsening(graph, lazy, torch.tensor(math.nan))  # type: ignore[arg-type]
 
     @cached_property
     def coarse(self) -> DenseGraph:
@@ -90,7 +114,10 @@ class LearnedClusters(nn.Module):
 
     def forward(self, description: Matrix, graph: AnyGraph) -> Coarsening:
         embeddings = ops.unit_rows(self.embeddings) if self.similarity == "cosine" else self.embeddings
-        return Coarsening(graph, *ops.assign(ops.linear(description, embeddings.T / self.temperature)))
+        weight = embeddings.T / self.temperature
+        return Coarsening.of(
+            graph, len(embeddings), lambda rows: ops.assign(ops.linear(ops.row_range(description, rows), weight))
+        )
 
 
 class FixedClusters(nn.Module):
@@ -106,10 +133,16 @@ class FixedClusters(nn.Module):
             self.embeddings = glorot(clusters, embedding_width)
 
     def forward(self, graph: AnyGraph, dtype: torch.dtype) -> Coarsening:
-        if graph.num_nodes != len(self.cluster_of):
+        in_batch = isinstance(graph, Graph) and graph.nodes is not None
+        cluster_of = self.cluster_of[graph.nodes] if in_batch else self.cluster_of  # type: ignore[union-attr]
+        if graph.num_nodes != len(cluster_of):
             raise UserError(
                 f"model.coarsening=partition fixed the clusters of {len(self.cluster_of):,} nodes, and this graph has "
                 f"{graph.num_nodes:,}. Train on this graph, or with model.coarsening=coupled."
             )
-        assignment = torch.zeros(graph.num_nodes, self.clusters, dtype=dtype, device=self.cluster_of.device)
-        return Coarsening(graph, assignment.scatter_(1, self.cluster_of[:, None], 1), assignment.new_zeros(()))
+
+        def assign(rows: slice) -> tuple[Tensor, Tensor]:
+            assignment = cluster_of.new_zeros(rows.stop - rows.start, self.clusters, dtype=dtype)
+            return assignment.scatter_(1, cluster_of[rows, None], 1), assignment.new_zeros(())
+
+        return Coarsening.of(graph, self.clusters, assign)

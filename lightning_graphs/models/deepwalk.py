@@ -14,6 +14,7 @@ class WalkEmbedded(NodeModel):
     """A model on a fixed vector for each node, which `prepare` learns from random walks."""
 
     inductive = False
+    batch_hops = None
 
     def __init__(self, num_nodes: int, width: int, walks: int, walk_length: int, window: int) -> None:
         super().__init__()

@@ -46,7 +46,10 @@ class External(NodeModel):
         arguments = {theirs: ours[name] for name, theirs in names.items() if name in ours}
         # Sizes under names that we do not know go first, by position.
         sizes = [ours[name] for name in ("in_channels", "out_channels") if name not in names]
-        return External(construct("model.args", kind, *sizes, arguments=arguments | ours.get("args", {})), out_channels)
+        arguments |= ours.get("args", {})
+        model = External(construct("model.args", kind, *sizes, arguments=arguments), out_channels)
+        model.batch_hops = arguments.get(names.get("depth", ""), model.batch_hops)
+        return model
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         if isinstance(x, SparseMatrix):

@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -7,12 +7,21 @@ from torch import Tensor, nn
 from lightning_graphs import ops
 from lightning_graphs.errors import UserError
 from lightning_graphs.models.base import LastResult, Level, NodeModel, Output, rate_or
-from lightning_graphs.models.coarsening import Coarsening, FixedClusters, LearnedClusters, Reduction, cluster_counts
+from lightning_graphs.models.coarsening import (
+    Coarsening,
+    FixedClusters,
+    LearnedClusters,
+    Reduction,
+    cluster_counts,
+    given_counts,
+)
 from lightning_graphs.models.layers import Combination, Combine, Dense, GraphConvolution
 from lightning_graphs.models.registry import build_model, model_defaults, needs_node_count
-from lightning_graphs.ops import AnyGraph, Graph, Matrix
+from lightning_graphs.ops import AnyGraph, ChunkedGraph, Graph, LazyRows, Matrix
 
 _PRETRAINING_LR = 0.01
+# Of a graph that is evaluated in chunks, how many of its memberships each node keeps in the output.
+_KEPT_MEMBERSHIPS = 4
 _LEARNING_KEYS = {"model.assignment", "model.temperature", "model.smoothing"} | {
     f"loss.{name}" for name in ("frobenius", "entropy", "balance", "reduction")
 }
@@ -30,7 +39,8 @@ class Grahies(NodeModel):
     level (15, 16). Its levels are combined, and a head predicts its class.
 
     `module` is a model's name or import path, and takes `hidden`, `dropout` and any further keyword arguments.
-    With `coarsening` other than `coupled`, call `prepare` once before training.
+    With `coarsening` other than `coupled`, call `prepare` once before training. `clusters`, a count for each coarse
+    level, takes the place of `ratio`. On a mini-batch, the coarse graphs and their features are that batch's.
     """
 
     loss_weights: Mapping[str, float] = {"frobenius": 1.0, "entropy": 1.0, "balance": 0.0}
@@ -47,6 +57,7 @@ class Grahies(NodeModel):
         dropout: float = 0.5,
         levels: int = 2,
         ratio: float = 0.01,
+        clusters: int | Sequence[int] | None = None,
         top_k: int = 1,
         coarsening: Literal["coupled", "decoupled", "partition"] = "coupled",
         assignment: Literal["dot", "cosine"] = "dot",
@@ -64,7 +75,12 @@ class Grahies(NodeModel):
         super().__init__()
         if needs_node_count(module):
             raise UserError(f"model.module: {module} is tied to one graph's nodes, so it cannot serve every level.")
-        self.counts = cluster_counts(num_nodes, levels, ratio, top_k)
+        self._counts_given = bool(clusters)
+        self.counts = (
+            given_counts(clusters, num_nodes, levels, top_k)
+            if clusters
+            else cluster_counts(num_nodes, levels, ratio, top_k)
+        )
         self.top_k, self.coarsening, self.reduction, self.pretrain_epochs = (
             top_k,
             coarsening,
@@ -92,6 +108,8 @@ class Grahies(NodeModel):
         self.combine = Combine(aggregation, hidden, levels)
         self.head = (GraphConvolution if head == "gcn" else Dense)(self.combine.out_channels, out_channels)
 
+        module_hops = modules[0].batch_hops if modules[0].hops is None else modules[0].hops
+        self.batch_hops = None if module_hops is None else module_hops + (head == "gcn")
         self.frozen = coarsening != "coupled" and bool(self.counts)
         self.inductive = not (self.frozen and coarsening == "partition")
         self.replayable = all(built.replayable for built in modules) and module in ("gcn", "gtcn", "jknet", "sage")
@@ -133,6 +151,8 @@ class Grahies(NodeModel):
         logits = self.head(
             embedding, *(head_graph.matrices("symmetric") if isinstance(self.head, GraphConvolution) else ())
         )
+        if isinstance(graph, ChunkedGraph):
+            return Output(logits, embedding, {}, [] if logits_only else _held(hierarchy))
         learning = not self.frozen and (self.training or not logits_only)
         return Output(logits, embedding, self._losses(coarsenings) if learning else {}, hierarchy)
 
@@ -146,6 +166,7 @@ class Grahies(NodeModel):
 
     def idle_settings(self) -> set[str]:
         idle = set() if self.frozen and self.coarsening == "decoupled" else {"model.pretrain_epochs"}
+        idle |= {"model.ratio"} if self._counts_given else set()
         if not self.counts:
             return idle | _LEVEL_KEYS | _LEARNING_KEYS
         return idle | _LEARNING_KEYS if self.coarsening == "partition" else idle
@@ -202,3 +223,12 @@ class Grahies(NodeModel):
         found = louvain_levels(x, graph, self.counts, seed=int(torch.randint(2**31, ())))
         for clusters, cluster_of in zip(self.clusters, found, strict=True):
             clusters.get_buffer("cluster_of").copy_(torch.from_numpy(cluster_of))
+
+
+def _held(hierarchy: list[Level]) -> list[Level]:
+    """In memory that is linear in the nodes."""
+    for level in hierarchy:
+        level.membership = level.membership.largest(_KEPT_MEMBERSHIPS)  # type: ignore[union-attr]
+        if isinstance(level.assignment, LazyRows):
+            level.assignment = level.membership
+    return hierarchy

@@ -7,7 +7,7 @@ from torch.nn.utils.rnn import PackedSequence
 from lightning_graphs import ops
 from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
 from lightning_graphs.models.layers import Dense, glorot, layer_plan, through_stack
-from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern, SparseMatrix
+from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern, RowBlocks, SparseMatrix
 
 Aggregator = Literal["mean", "max", "lstm"]
 
@@ -70,9 +70,13 @@ class SageLayer(Dense):
         own = leading(own, adjacency.shape[0])
         if self.aggregator == "mean":
             return ops.hop(adjacency, messages, z=own, bias=self.bias, activation=self.activation, dropout=after)
-        assert isinstance(adjacency, SparseMatrix)
         messages = ops.finish(messages, self.message_bias, "relu")
-        pooled = (_largest if self.aggregator == "max" else self._read_in_turn)(adjacency.pattern, messages)
+        pool = _largest if self.aggregator == "max" else self._read_in_turn
+        if isinstance(adjacency, RowBlocks):
+            pooled = adjacency.by_rows(lambda block, _: pool(block.pattern, messages), width=messages.shape[1])
+        else:
+            assert isinstance(adjacency, SparseMatrix)
+            pooled = pool(adjacency.pattern, messages)
         return ops.finish(own + ops.linear(pooled, self.pooled_weight), self.bias, self.activation, after)
 
     def _read_in_turn(self, pattern: Pattern, messages: Tensor) -> Tensor:

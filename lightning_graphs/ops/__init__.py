@@ -1,6 +1,7 @@
 """A few sparse primitives with autograd: plain PyTorch, Numba and Triton behind one signature."""
 
 from lightning_graphs.ops.chain import chain, chains
+from lightning_graphs.ops.chunked import ChunkedGraph, LazyRows, RowBlocks, row_range
 from lightning_graphs.ops.coarse import cluster_terms
 from lightning_graphs.ops.graph import AnyGraph, DenseGraph, Graph, Hop, Normalization
 from lightning_graphs.ops.masks import Activation
@@ -23,12 +24,15 @@ from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
 __all__ = [
     "Activation",
     "AnyGraph",
+    "ChunkedGraph",
     "DenseGraph",
     "Graph",
     "Hop",
+    "LazyRows",
     "Matrix",
     "Normalization",
     "Pattern",
+    "RowBlocks",
     "SparseMatrix",
     "assign",
     "attend",
@@ -44,5 +48,6 @@ __all__ = [
     "pool",
     "project",
     "quadratic",
+    "row_range",
     "unit_rows",
 ]

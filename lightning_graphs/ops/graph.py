@@ -75,6 +75,8 @@ class Graph:
     weighted: bool = False
     # The first reach[k] nodes are within k hops of a target. Empty when every node is a target.
     reach: tuple[int, ...] = ()
+    # In a mini-batch, the index of each node in the whole graph.
+    nodes: Tensor | None = None
     _kept: dict[Any, Any] = field(default_factory=dict, repr=False)
 
     @staticmethod
@@ -167,7 +169,8 @@ class Graph:
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Graph":
         degrees = Degrees(*(part.to(device, dtype) for part in self.degrees))
-        return Graph(self.edges.to(device, dtype), degrees, self.weighted, self.reach)
+        nodes = None if self.nodes is None else self.nodes.to(device)
+        return Graph(self.edges.to(device, dtype), degrees, self.weighted, self.reach, nodes)
 
     def _shapes(self, depth: int) -> list[tuple[int, int]]:
         if not self.reach:

@@ -1,6 +1,10 @@
-"""The primitives that models are written on. Each runs as a fused kernel where one serves, else in plain PyTorch."""
+"""The primitives that models are written on. Each runs as a fused kernel where one serves, else in plain PyTorch.
+
+`ops.chunked` extends some of them to matrices that exist only a chunk at a time.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import singledispatch
 from types import ModuleType
 
 import torch
@@ -30,6 +34,7 @@ def leading_rows(values: Tensor, counts: Iterable[int]) -> Iterator[Tensor]:
     return _form(values).leading_rows(values, counts)
 
 
+@singledispatch
 def linear(
     x: Matrix,
     weight: Tensor,
@@ -56,12 +61,14 @@ def linears(x: Matrix, weights: Sequence[Tensor], *, input_dropout: float = 0) -
     return [_sparse_hop(x, weight, None, None, None, mask, UNFINISHED) for weight in weights]
 
 
+@singledispatch
 def pool(left: Tensor, right: Tensor) -> Tensor:
     """leftᵀ right, for two tall matrices with a row for each node."""
     _check_shapes(left.shape[::-1], right, None, None)
     return _form(left, right).pool(left, right)
 
 
+@singledispatch
 def quadratic(s: Tensor, matrix: Matrix | None = None) -> Tensor:
     """sᵀ matrix s; with no matrix, sᵀ s. Where the matrix is symmetric, backward is one product and no hop."""
     if matrix is None:
@@ -71,6 +78,7 @@ def quadratic(s: Tensor, matrix: Matrix | None = None) -> Tensor:
     return _form(s).quadratic(s, hop(matrix, s.detach()))
 
 
+@singledispatch
 def hop(
     matrix: Matrix,
     h: Tensor,
@@ -112,6 +120,7 @@ def _sparse_hop(
     return form.hop(matrix, h, own, z, bias, entry_mask, then)
 
 
+@singledispatch
 def attend(
     pattern: Pattern,
     h: Tensor,
@@ -147,6 +156,7 @@ def unit_rows(h: Tensor, centre: Tensor | None = None) -> Tensor:
     return _form(h, centre).unit_rows(h, centre)
 
 
+@singledispatch
 def project(membership: Tensor, clusters: Tensor, top_k: int) -> Tensor:
     """Each node's mean of its `top_k` likeliest clusters' rows, weighted by membership; 0 takes all clusters."""
     _check_shapes(membership.shape, clusters, None, None)

@@ -114,7 +114,7 @@ class SparseMatrix:
         positions = (self.pattern.rows(), self.pattern.indices)
         return self.values.new_zeros(self.shape).index_put_(positions, self.values, accumulate=True)
 
-    def to(self, device: torch.device, dtype: torch.dtype) -> "SparseMatrix":
+    def to(self, device: torch.device, dtype: torch.dtype | None = None) -> "SparseMatrix":
         return SparseMatrix(self.pattern.to(device), self.values.to(device, dtype))
 
 

@@ -9,11 +9,14 @@ from lightning_graphs.errors import UserError
 from lightning_graphs.models import NodeModel, Output
 from lightning_graphs.prediction.calibration import probabilities
 from lightning_graphs.training.checkpoint import Checkpoint
+from lightning_graphs.training.inference import chunked_output, needs_chunks
 
 PARTS = ("train", "val", "test")
 
 
 def model_output(model: NodeModel, data: NodeData) -> Output:
+    if needs_chunks(model, data):
+        return chunked_output(model, data)
     with torch.no_grad():
         return model(data.x, data.edge_index, data.edge_weight)
 
@@ -53,7 +56,7 @@ def cluster_columns(output: Output, model_name: str) -> pd.DataFrame:
     if not output.hierarchy:
         raise UserError(f"The model {model_name} has no clusters. Leave out --clusters, or train a GRAHIES config.")
     levels = enumerate(output.hierarchy, start=2)
-    return pd.DataFrame({f"cluster_level_{number}": level.membership.argmax(1).numpy() for number, level in levels})
+    return pd.DataFrame({f"cluster_level_{number}": level.likeliest()[1].numpy() for number, level in levels})
 
 
 def _joined(chosen: np.ndarray, names: list[str], separator: str) -> np.ndarray:

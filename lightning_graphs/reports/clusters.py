@@ -32,12 +32,13 @@ class Partition:
 
 def partitions(subject: Subject) -> list[Partition]:
     data, found = subject.data, []
-    weights = np.ones(data.edge_index.shape[1], np.float32) if data.edge_weight is None else data.edge_weight.numpy()
-    edges = data.edge_index.numpy()
     for number, level in enumerate(subject.output.hierarchy, start=2):
-        cluster_of, count = level.membership.float().numpy().argmax(1), level.membership.shape[1]
+        cluster_of, count = level.likeliest()[1].numpy(), level.membership.shape[1]
         # The model's own coarse graph is dense too.
-        links = np.bincount(cluster_of[edges[0]] * count + cluster_of[edges[1]], weights, count * count)
+        links = np.zeros(count * count)
+        for edges, weights in data.edge_chunks():
+            source, target = cluster_of[edges.numpy()]
+            links += np.bincount(source * count + target, weights.numpy(), count * count)
         predicted = _crossed(cluster_of, subject.predicted, (count, data.num_classes))
         found.append(
             Partition(number, cluster_of, predicted.sum(1), predicted, sparse.csr_array(links.reshape(count, count)))
@@ -57,8 +58,7 @@ def describe_hierarchy(subject: Subject, levels: list[Partition]) -> dict[str, A
     spread = np.sqrt(np.maximum((features * features).mean(0, dtype=np.float64) - mean**2, 0))
     described = []
     for partition, above, level in zip(levels, [*levels[1:], None], subject.output.hierarchy, strict=True):
-        cluster_of, count, nodes = partition.cluster_of, len(partition.sizes), np.arange(subject.data.num_nodes)
-        strength = level.membership.numpy()[nodes, cluster_of]
+        cluster_of, count, strength = partition.cluster_of, len(partition.sizes), level.likeliest()[0].numpy()
         inner = _inner_degrees(subject, cluster_of)
         ranked = np.split(np.lexsort((-strength, -strength * inner, cluster_of)), partition.sizes.cumsum()[:-1])
         clusters = []

@@ -133,8 +133,8 @@ def _levels(subject: Subject, attribution: Attribution, node: int) -> Facts | No
     clusters: list[list[Facts]] = [[]]
     read = min(subject.checkpoint.config.model.top_k or _CLUSTERS, _CLUSTERS)
     for level in subject.output.hierarchy:
-        weights = level.membership[node]
-        sizes = np.bincount(level.membership.numpy().argmax(1), minlength=len(weights))
+        weights = level.membership_of(node)
+        sizes = np.bincount(level.likeliest()[1].numpy(), minlength=len(weights))
         top = weights.argsort(descending=True, stable=True)[:read].tolist()
         clusters.append(
             [{"cluster": k, "membership": float(weights[k]), "size": int(sizes[k])} for k in top if weights[k] > 0]

@@ -11,6 +11,8 @@ _DEFAULT_MMAP_MAX = 65536
 # Where glibc's own adjustment of the trim threshold ends up once large blocks have been freed.
 _SETTLED_TRIM_THRESHOLD = 64 * 2**20
 
+_reusing = False
+
 
 @contextmanager
 def reusing_memory() -> Iterator[None]:
@@ -18,15 +20,31 @@ def reusing_memory() -> Iterator[None]:
 
     On a large graph that is a third of an epoch. What was kept is returned at the end.
     """
-    if platform.libc_ver()[0] != "glibc":
-        yield
-        return
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_MMAP_MAX, 0)
-    libc.mallopt(_TRIM_THRESHOLD, -1)
+    before = _reuse(True)
     try:
         yield
     finally:
-        libc.mallopt(_MMAP_MAX, _DEFAULT_MMAP_MAX)
-        libc.mallopt(_TRIM_THRESHOLD, _SETTLED_TRIM_THRESHOLD)
-        libc.malloc_trim(0)
+        _reuse(before)
+
+
+@contextmanager
+def returning_memory() -> Iterator[None]:
+    """For one pass over a large graph, whose freed matrices would leave holes that the next ones do not fit."""
+    before = _reuse(False)
+    try:
+        yield
+    finally:
+        _reuse(before)
+
+
+def _reuse(wanted: bool) -> bool:
+    """Returns what held before."""
+    global _reusing
+    before, _reusing = _reusing, wanted
+    if wanted != before and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_MMAP_MAX, 0 if wanted else _DEFAULT_MMAP_MAX)
+        libc.mallopt(_TRIM_THRESHOLD, -1 if wanted else _SETTLED_TRIM_THRESHOLD)
+        if not wanted:
+            libc.malloc_trim(0)
+    return before

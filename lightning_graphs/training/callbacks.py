@@ -29,9 +29,9 @@ class History(pl.Callback):
         return self.rows[-1][2] if self.rows else {}
 
     def on_train_epoch_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        trainer.callback_metrics.update(pl_module.epoch_values)
-        values = _read_back(pl_module.epoch_values)
-        pl_module.epoch_values = {}
+        tensors = pl_module.finish_epoch()
+        trainer.callback_metrics.update(tensors)
+        values = _read_back(tensors)
         if trainer.lr_scheduler_configs:
             values["lr"] = float(trainer.optimizers[0].param_groups[0]["lr"])
         for name, value in values.items():
@@ -133,3 +133,13 @@ class Progress(pl.Callback):
             self._bar = None
 
     on_exception = on_train_end  # type: ignore[assignment]
+
+
+class StepProgress(Progress):
+    """Also counts the steps, where an epoch has many."""
+
+    def on_train_batch_end(self, trainer: pl.Trainer, pl_module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        assert self._bar is not None
+        self._bar.set_description_str(f"{self.name}, step {batch_idx + 1}/{trainer.num_training_batches}", False)
+        self._bar.miniters = 0  # Or tqdm would draw only after some further epochs.
+        self._bar.update(0)

@@ -45,7 +45,8 @@ def replay_obstacle(trainer: pl.Trainer, module: NodeClassifier) -> str | None:
         "trainer.plugins": module.config.trainer.get("plugins"),
         "trainer.deterministic": torch.are_deterministic_algorithms_enabled(),
         "trainer.profiler": not isinstance(trainer.profiler, PassThroughProfiler),
-        "data.batch_size": getattr(module.config.data, "batch_size", None),
+        "data.batch_size": module.config.data.batch_size,
+        "trainer.devices": trainer.world_size > 1,
         f"the model {type(module.model).__name__}": not module.model.replayable,
     }
     for callback in trainer.callbacks:  # type: ignore[attr-defined]

@@ -103,9 +103,12 @@ class LevelStats:
 
 def level_stats(cluster_of: Tensor, clusters: int, data: NodeData) -> LevelStats:
     sizes = torch.bincount(cluster_of, minlength=clusters)
-    source, target = cluster_of[data.edge_index]
-    weights = torch.ones(len(source), dtype=torch.float64) if data.edge_weight is None else data.edge_weight.double()
-    weights = weights / weights.sum().clamp_min(1e-30)
-    outgoing, incoming = (torch.bincount(ends, weights, clusters) for ends in (source, target))
-    modularity = weights[source == target].sum() - (outgoing * incoming).sum()
+    total = max(sum(float(weights.sum()) for _, weights in data.edge_chunks()), 1e-30)
+    inside, outgoing, incoming = 0.0, *torch.zeros(2, clusters, dtype=torch.float64)
+    for edges, weights in data.edge_chunks():
+        (source, target), shares = cluster_of[edges], weights / total
+        inside += float(shares[source == target].sum())
+        outgoing += torch.bincount(source, shares, clusters)
+        incoming += torch.bincount(target, shares, clusters)
+    modularity = inside - (outgoing * incoming).sum()
     return LevelStats(clusters, int((sizes > 0).sum()), int(sizes.max()) / len(cluster_of), float(modularity))

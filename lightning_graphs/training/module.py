@@ -55,9 +55,16 @@ class NodeClassifier(pl.LightningModule):
 
     def on_fit_start(self) -> None:
         if self._needs_preparing:
-            whole = whole_graph(self.trainer.datamodule.data, self.device, self.dtype)  # type: ignore[attr-defined, arg-type]
-            self.model.prepare(whole.x, whole.graph, self.loss_weights)
+            self.prepare_model()
             self._needs_preparing = False
+
+    def prepare_model(self) -> None:
+        whole = whole_graph(self.trainer.datamodule.data, self.device, self.dtype)  # type: ignore[attr-defined, arg-type]
+        self.model.prepare(whole.x, whole.graph, self.loss_weights)
+
+    def finish_epoch(self) -> dict[str, Tensor]:
+        values, self.epoch_values = self.epoch_values, {}
+        return values
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._needs_preparing = False

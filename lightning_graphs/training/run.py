@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
@@ -18,9 +19,11 @@ from lightning_graphs.models import Output
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.training import assembly, random_state
 from lightning_graphs.training.allocator import reusing_memory
-from lightning_graphs.training.callbacks import BestWeights, History, Progress
+from lightning_graphs.training.callbacks import BestWeights, History, Progress, StepProgress
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
+from lightning_graphs.training.crew import training_together
 from lightning_graphs.training.cuda_graph import GpuClassifier, replay_tags
+from lightning_graphs.training.memory import require_room
 from lightning_graphs.training.metrics import (
     RANKING_SCORES,
     SCORES,
@@ -29,6 +32,7 @@ from lightning_graphs.training.metrics import (
     level_stats,
     score_names,
 )
+from lightning_graphs.training.module import NodeClassifier
 from lightning_graphs.training.saving import STATE_TAG, Saver
 from lightning_graphs.training.trainer import build_trainer, quiet_lightning
 
@@ -77,39 +81,69 @@ class Training:
         self.config = override(self.config, dict.fromkeys(self.model.idle_settings() - set(self.idle_settings)))
         balanced = config.loss.class_weights == "balanced"
         class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
-        self.module = GpuClassifier(
-            self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights
-        )
-        self.module.optimization()
-        self.datamodule = GraphDataModule(data, self.split_index, self.model.hops)
 
         self.history = History()
         self.best = BestWeights(config.early_stopping, self.history)
         self._saver = Saver(self.history, config.tracking.save_seconds)
         ours = [self.history, self.best, self._saver]
         if config.trainer.get("enable_progress_bar", True):
-            ours.append(Progress(f"seed {config.seed}", self.history, self.best))
+            bar = Progress if config.data.batch_size is None else StepProgress
+            ours.append(bar(f"seed {config.seed}", self.history, self.best))
         with quiet_lightning():
             self.trainer = build_trainer(config, [*ours, *callbacks])
+        kind, self.datamodule = self._feeding()
+        self.module = kind(self.model, self.config, assembly.loss_weights(self.config, self.model), class_weights)
+        self.module.optimization()
+        if self.trainer.is_global_zero:
+            require_room(self.config, self.model, self.datamodule, self.trainer)
+
+    def _feeding(self) -> tuple[type[NodeClassifier], GraphDataModule]:
+        model, settings = self.model, self.config.data
+        if settings.batch_size is None and self.trainer.world_size == 1:
+            return GpuClassifier, GraphDataModule(self.data, self.split_index, model.hops)
+        if settings.batch_size is not None and model.batch_hops is None:
+            raise UserError(f"The model {self.config.model.name} needs all nodes at once. Remove data.batch_size.")
+        from lightning_graphs.data.batches import BatchDataModule  # A full-batch run has no use for Numba's sampler.
+        from lightning_graphs.training.batch_module import BatchClassifier
+
+        source = BatchDataModule(
+            self.data, self.split_index, model.hops, model.batch_hops or 0, settings, self.config.seed
+        )
+        return BatchClassifier, source
+
+    def advice(self) -> str | None:
+        """What would make this run faster."""
+        settings, ranks = self.config.data, self.trainer.world_size
+        if settings.batch_size is None and ranks > 1:
+            return (
+                f"Each of the {ranks} devices computes most of a full-batch step, so one alone is about as fast. "
+                f"data.batch_size=1024 would share the work out; for several runs, so would workers={ranks}."
+            )
+        deep = settings.batch_size is not None and settings.parts is None and (self.model.hops or 0) > 3
+        if deep and self.datamodule.batch_nodes(ranks) > self.data.num_nodes / 2:
+            return (
+                f"In {self.model.hops} hops, a batch reaches most of the graph. data.parts would make a step cheaper."
+            )
+        return None
 
     def fit(self, run: TrackedRun) -> RunResult:
         """Train, going on from `run`'s saved state if it has one; log each epoch; and score the best weights."""
         self._saver.attach(run)
-        tags = {"device": self._device_name(), "threads": torch.get_num_threads()}
+        tags = {"device": self._device_name(), "devices": self.trainer.world_size, "threads": torch.get_num_threads()}
         run.log(tags=tags | replay_tags(self.trainer, self.module))
         saved = run.reading(run.tags[STATE_TAG]) if run.tags.get(STATE_TAG) else nullcontext()
         with quiet_lightning(), reusing_memory(), saved as state:
             if state is not None:
                 read_versioned(state)
-            torch.manual_seed(self.config.seed)
-            random_state.restore(self._random_state, _CPU)
-            started = time.perf_counter()
-            self.trainer.fit(self.module, datamodule=self.datamodule, ckpt_path=state, weights_only=True)
-            self._saver.send_metrics()
-            seconds = self._saver.earlier_seconds + time.perf_counter() - started
-            if self.best.weights:
-                self.model.load_state_dict(self.best.weights)
-            self.output = self._predict()
+            alone = self.trainer.world_size == 1
+            with nullcontext() if alone else training_together(self.trainer, self.config, self.data, state, run.id):
+                started = time.perf_counter()
+                self._train(state)
+                self._saver.send_metrics()
+                seconds = self._saver.earlier_seconds + time.perf_counter() - started
+                if self.best.weights:
+                    self.model.load_state_dict(self.best.weights)
+                self.output = self._predict()
         return RunResult(
             run_id=run.id,
             seed=self.config.seed,
@@ -120,10 +154,21 @@ class Training:
             parameters=sum(parameter.numel() for parameter in self.model.parameters()),
             metrics=self._scores(),
             hierarchy=[
-                level_stats(level.membership.argmax(1), level.membership.shape[1], self.data)
+                level_stats(level.likeliest()[1], level.membership.shape[1], self.data)
                 for level in self.output.hierarchy
             ],
         )
+
+    def follow(self, state: Path | None) -> None:
+        """What each further rank does while rank 0 is in `fit`."""
+        with quiet_lightning(), reusing_memory():
+            self._train(state)
+            self._predict()
+
+    def _train(self, state: Path | None) -> None:
+        torch.manual_seed(self.config.seed)
+        random_state.restore(self._random_state, _CPU)
+        self.trainer.fit(self.module, datamodule=self.datamodule, ckpt_path=state, weights_only=True)
 
     def checkpoint(self) -> Checkpoint:
         data = self.data

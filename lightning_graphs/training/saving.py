@@ -1,5 +1,6 @@
 """Writes a run's metrics and its state to MLflow on a timer, so that it can resume after any kind of stop."""
 
+import os
 import signal
 import threading
 import time
@@ -10,7 +11,7 @@ import pytorch_lightning as pl
 
 from lightning_graphs.errors import Interrupted, TrainingError
 from lightning_graphs.tracking.run import TrackedRun
-from lightning_graphs.training import random_state
+from lightning_graphs.training import random_state, ranks
 from lightning_graphs.training.callbacks import History
 from lightning_graphs.training.checkpoint import FORMAT_VERSION
 
@@ -23,7 +24,7 @@ class Saver(pl.Callback):
     """Saves between epochs, where a run can be taken up exactly. SIGINT and SIGTERM wait for that point too.
 
     The state is written before the metrics that it covers, and holds them all. So MLflow never has an epoch that a
-    resumed run would train again, and whatever it lacks can be sent late.
+    resumed run would train again, and whatever it lacks can be sent late. Only rank 0 has a `run`.
     """
 
     run: TrackedRun
@@ -41,7 +42,7 @@ class Saver(pl.Callback):
         self._saved = time.perf_counter()
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: Any) -> None:
-        if self._random_state is not None:
+        if self._random_state is not None and trainer.is_global_zero:
             random_state.restore(self._random_state, pl_module.device)
         if threading.current_thread() is threading.main_thread():
             self._handlers = {number: signal.signal(number, self._note_signal) for number in _STOP_SIGNALS}
@@ -50,18 +51,22 @@ class Saver(pl.Callback):
         # The state was saved right here. Lightning would take it for the middle of the epoch before, and skip one.
         if trainer.fit_loop.restarting:
             trainer.fit_loop.restarting = False
-        due = self._signal is not None or time.perf_counter() - self._saved >= self.interval
-        if due and len(self.history.rows) > self._sent:
+        due = time.perf_counter() - self._saved >= self.interval
+        unsaved = trainer.is_global_zero and len(self.history.rows) > self._sent
+        stop, due, unsaved = ranks.largest(trainer, [self._signal or 0, due, unsaved])  # type: ignore[assignment]
+        if (stop or due) and unsaved:
             self._save(trainer)
-        self._stop_if_signalled()
+        if stop:
+            raise Interrupted(stop)
 
     def on_train_end(self, trainer: pl.Trainer, pl_module: Any) -> None:
         self._release_signals()
-        self._stop_if_signalled()
+        if stop := ranks.largest(trainer, [self._signal or 0])[0]:
+            raise Interrupted(stop)
 
     def on_exception(self, trainer: pl.Trainer, pl_module: Any, exception: BaseException) -> None:
         self._release_signals()
-        if isinstance(exception, TrainingError):
+        if isinstance(exception, TrainingError) and trainer.is_global_zero:
             self.send_metrics()  # The curves up to here show what went wrong.
 
     def send_metrics(self) -> None:
@@ -80,6 +85,10 @@ class Saver(pl.Callback):
         self._logged = {key: run.logged_steps(key) for key in run.metrics}
 
     def _save(self, trainer: pl.Trainer) -> None:
+        if not trainer.is_global_zero:
+            trainer.save_checkpoint(os.devnull)  # Every rank takes part, and rank 0 writes.
+            self._saved = time.perf_counter()
+            return
         # Two files in turn: the tag names a whole one, even if the process dies while it writes the other.
         name = f"{STATE_FOLDER}/{'b' if self.run.tags.get(STATE_TAG, '').endswith('a.ckpt') else 'a'}.ckpt"
         with self.run.writing(name) as path:
@@ -100,10 +109,6 @@ class Saver(pl.Callback):
         asked_before, self._signal = self._signal is not None, number
         if asked_before:
             raise Interrupted(number)
-
-    def _stop_if_signalled(self) -> None:
-        if self._signal is not None:
-            raise Interrupted(self._signal)
 
     def _release_signals(self) -> None:
         while self._handlers:

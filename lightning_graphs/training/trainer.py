@@ -15,8 +15,15 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from lightning_graphs.config.schema import Config
 from lightning_graphs.errors import UserError, suggest
 from lightning_graphs.importing import construct, import_class
+from lightning_graphs.training import ranks
 
 DEFAULT_MAX_EPOCHS = 1000
+# With several devices all of these are `ranks.JoinedDDP`, which also allows unused parameters.
+_STRATEGIES = ["auto"] + [
+    name + ending
+    for name in ("ddp", "ddp_spawn")
+    for ending in ("", "_find_unused_parameters_true", "_find_unused_parameters_false")
+]
 _PARAMETERS = inspect.signature(pl.Trainer).parameters
 
 
@@ -34,17 +41,43 @@ def build_trainer(config: Config, callbacks: Sequence[pl.Callback]) -> pl.Traine
         "enable_model_summary": False,
         "num_sanity_val_steps": 0,
     }
+    if ranks.here.launched:
+        defaults |= {"devices": ranks.here.ranks_a_machine, "num_nodes": ranks.here.machines}
     lightning_bar = any(isinstance(callback, pl.callbacks.ProgressBar) for callback in extra)
+    settings = defaults | config.trainer | {"enable_progress_bar": lightning_bar, "strategy": "auto"}
     try:
-        trainer = pl.Trainer(
-            **defaults | config.trainer | {"enable_progress_bar": lightning_bar}, callbacks=[*callbacks, *extra]
-        )
+        trainer = pl.Trainer(**settings, callbacks=[*callbacks, *extra])
+        if trainer.num_devices * trainer.num_nodes > 1:
+            together = [*callbacks, *extra, ranks.StopTogether()]
+            trainer = pl.Trainer(**settings | {"strategy": ranks.JoinedDDP()}, callbacks=together)
     except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:
         given = ", ".join(f"trainer.{key}={value}" for key, value in config.trainer.items())
         raise UserError(f"Lightning's Trainer rejected its settings ({given}): {error}") from None
-    if not isinstance(trainer.strategy, SingleDeviceStrategy):
-        raise UserError(f"trainer.strategy: {type(trainer.strategy).__name__} is not served. Use trainer.devices=1.")
+    _check_ranks(config, trainer)
     return trainer
+
+
+def _check_ranks(config: Config, trainer: pl.Trainer) -> None:
+    place = ranks.here
+    if not isinstance(trainer.strategy, SingleDeviceStrategy | ranks.JoinedDDP):
+        raise UserError(f"trainer.accelerator: {type(trainer.strategy).__name__} is not served. Use cpu or cuda.")
+    if place.launched and (trainer.num_devices, trainer.num_nodes) != (place.ranks_a_machine, place.machines):
+        raise UserError(
+            f"The launcher started {place.size} ranks on {place.machines} machines. Set "
+            f"trainer.devices={place.ranks_a_machine} trainer.num_nodes={place.machines}, or launch others."
+        )
+    if place.launched and config.workers > 1:
+        raise UserError("Under a launcher, the ranks train each run together. Set workers=1.")
+    if trainer.num_nodes > 1 and not place.launched:
+        raise UserError(
+            f"trainer.num_nodes={trainer.num_nodes} is for `fit`, started by torchrun or by srun with a task for each "
+            "device. On this machine alone, set trainer.num_nodes=1."
+        )
+    if config.data.batch_size is not None and config.trainer.get("val_check_interval") is not None:
+        raise UserError(
+            "trainer.val_check_interval is not served: a run is scored and saved between epochs. For shorter epochs, "
+            "set trainer.limit_train_batches."
+        )
 
 
 def _check_settings(settings: dict[str, Any]) -> None:
@@ -52,6 +85,10 @@ def _check_settings(settings: dict[str, Any]) -> None:
     for key, value in settings.items():
         if key == "callbacks":
             problems.append("trainer.callbacks: name them in the callbacks section, as callbacks.NAME.name=PATH.")
+        elif key == "strategy" and value not in _STRATEGIES:
+            forks = "fork" in str(value) or "notebook" in str(value)
+            why = "a forked process cannot run our kernels" if forks else "each device must hold the whole model"
+            problems.append(f"trainer.strategy={value} is not served: {why}. Use ddp or ddp_spawn, also in a notebook.")
         elif key not in _PARAMETERS:
             problems.append(f"trainer.{key} is not a setting. {suggest(f'trainer.{key}', _trainer_keys())}")
         elif not isinstance(value, _scalar_types(key)):
@@ -94,6 +131,7 @@ def quiet_lightning() -> Iterator[None]:
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*(LeafSpec|GPU available but not used|is smaller than the logging).*")
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")  # Older torch has no other name.
             yield
     finally:
         for logger, level in zip(loggers, levels, strict=True):

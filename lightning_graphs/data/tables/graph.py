@@ -43,7 +43,9 @@ def graph_from_tables(
 
     _refuse_footer(nodes, id_name, links.edges)
 
-    extra = read_features(config.features) if features is None and config.features else features
+    extra = (
+        read_features(config.features, bool(config.memory_map)) if features is None and config.features else features
+    )
     if isinstance(extra, Table):
         extra = in_node_order(extra, links.ids, config.unknown_nodes in ("drop", "add"), notes)
     elif extra is not None:

@@ -49,6 +49,11 @@ def _cached(compile_with: Callable[..., Any], function: Any) -> Any:
         return compile_with(cache=False)(function)
 
 
+def compiled(function: Any) -> Any:
+    """For a serial function on NumPy arrays. It compiles on first use."""
+    return _cached(lambda cache: numba.njit(cache=cache, nogil=True), function)
+
+
 class Kernel:
     """Wraps `function(part, parts, ...)`, which does one of `parts` shares of a job. It compiles on first use."""
 

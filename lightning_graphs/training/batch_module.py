@@ -1,0 +1,110 @@
+"""The LightningModule for mini-batches and for several ranks."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+from lightning_graphs.data.batches import BatchDataModule, Share, sampler_of
+from lightning_graphs.data.datamodule import Batch, features_of, whole_graph
+from lightning_graphs.models import Output
+from lightning_graphs.training import random_state, ranks
+from lightning_graphs.training.allocator import returning_memory
+from lightning_graphs.training.inference import chunked_output, needs_chunks
+from lightning_graphs.training.metrics import SCORES
+from lightning_graphs.training.module import NodeClassifier
+
+
+class BatchClassifier(NodeClassifier):
+    """Each training node counts once in a step's gradient and in an epoch's losses, whichever rank it went to.
+
+    Rank 0 alone evaluates. An exact pass needs the states of nearly all nodes, however few of them it scores.
+    """
+
+    @property
+    def source(self) -> BatchDataModule:
+        return self.trainer.datamodule  # type: ignore[attr-defined]
+
+    def prepare_model(self) -> None:
+        source = self.source
+        if not self.trainer.is_global_zero:
+            pass
+        elif source.settings.batch_size is None:
+            super().prepare_model()
+        elif self.model.inductive:
+            batch = self._on_device(next(source.steps.of_epoch(0)).batch)
+            self.model.prepare(batch.x, batch.graph, self.loss_weights)
+        else:
+            self.model.prepare(features_of(source.data), sampler_of(source.data).graph, self.loss_weights)
+        if self.trainer.world_size > 1:
+            self.trainer.strategy.barrier()
+            for values in self.model.state_dict().values():
+                dist.broadcast(values, 0)
+
+    def on_train_epoch_start(self) -> None:
+        super().on_train_epoch_start()
+        self._sums: dict[str, Tensor] = {}
+        if self.global_rank:
+            # Each rank needs dropout masks of its own, and a checkpoint holds the random state of rank 0 alone.
+            words = np.random.SeedSequence([self.config.seed, self.current_epoch, self.global_rank]).generate_state(1)
+            random_state.seed_all(int(words[0]))
+
+    def training_step(self, share: Share) -> Tensor:  # type: ignore[override]
+        losses = self.losses(share.batch)
+        mass = self._mass(share.batch.y) * (not share.stands_in)
+        for name, value in {"mass": mass, **{name: mass * loss.detach() for name, loss in losses.items()}}.items():
+            self._sums[name] = self._sums.get(name, 0) + value
+        if self.trainer.world_size == 1:
+            return losses["train_loss"]
+        # DDP waits for a gradient of every parameter, which a batch may not reach; and it averages over the ranks.
+        every = torch.stack([weight.sum() for weight in self.parameters() if weight.requires_grad]).sum()
+        return losses["train_loss"] * (self.trainer.world_size * mass / self._mass(share.step_labels)) + 0 * every
+
+    def _mass(self, y: Tensor) -> Tensor:
+        """What the task loss of these labels was divided by."""
+        if self.class_weights is None or y.dim() == 2:
+            return torch.full((), len(y), dtype=torch.float32, device=y.device)
+        return self.class_weights[y].float().sum()
+
+    def finish_epoch(self) -> dict[str, Tensor]:
+        if not self._sums:
+            return super().finish_epoch()
+        sums = torch.stack(list(self._sums.values())).cpu()
+        if self.trainer.world_size > 1:
+            dist.all_reduce(sums)
+        return dict(zip(list(self._sums)[1:], sums[1:] / sums[0], strict=True)) | super().finish_epoch()
+
+    def scores(self, batch: Any, part: str, names: Sequence[str]) -> dict[str, Tensor]:
+        scores = None
+        if self.trainer.is_global_zero:
+            with ranks.threads(ranks.here.threads_of_machine):
+                scores = {name: value.cpu() for name, value in self._exact_scores(part, names).items()}
+        return ranks.from_first(scores) if self.trainer.world_size > 1 else scores
+
+    def _exact_scores(self, part: str, names: Sequence[str]) -> dict[str, Tensor]:
+        source, data = self.source, self.source.data
+        if not needs_chunks(self.model, data):
+            return super().scores(self._on_device(source.batch(part)), part, names)
+        nodes = getattr(data.splits[source.split], part)
+        with returning_memory():
+            logits = chunked_output(self.model, data, logits_only=True).logits[nodes].cpu()
+        return {f"{part}_{name}": SCORES[name](logits, data.y[nodes]) for name in names}
+
+    def test_step(self, batch: Any) -> None:
+        self.log_dict(self.scores(batch, "test", ("accuracy", "macro_f1")), batch_size=1)
+
+    def predict_step(self, batch: Any) -> Output:
+        """The whole graph's output on rank 0, and an empty one on the others."""
+        if not self.trainer.is_global_zero:
+            return Output(torch.empty(0))
+        with ranks.threads(ranks.here.threads_of_machine):
+            if not needs_chunks(self.model, self.source.data):
+                return super().predict_step(self._on_device(whole_graph(self.source.data)))
+            with returning_memory():
+                return chunked_output(self.model, self.source.data)
+
+    def _on_device(self, batch: Batch) -> Batch:
+        return self.source.transfer_batch_to_device(batch, self.device, 0)

@@ -1,0 +1,65 @@
+"""How rank 0's data reaches the other ranks: one file on each machine, which all of its ranks map into memory."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from lightning_graphs.config.data import DataConfig
+from lightning_graphs.data.load import mapped_features
+from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.errors import UserError
+from lightning_graphs.training import ranks
+
+_BYTES_AT_ONCE = 2**26
+
+
+def share_data(data: NodeData | None, settings: DataConfig) -> NodeData:
+    """Every rank calls this, and rank 0 with the `data`. What they get is enough to train on."""
+    with tempfile.TemporaryDirectory(prefix="lightning_graphs-", ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "graph.pt")
+        if data is not None:
+            _write(data, settings, path)
+        if ranks.here.machines > 1:
+            _copy_to_machines(path)
+        paths: list[Any] = [None] * ranks.here.size
+        dist.all_gather_object(paths, path)
+        values = torch.load(paths[ranks.here.rank - ranks.here.local_rank], mmap=True, weights_only=True)
+        # A mapping outlasts its file, so not even a killed job leaves one behind once all have opened it.
+        dist.all_reduce(torch.zeros(1))
+    if settings.memory_map:
+        values["x"] = mapped_features(settings)
+    shared = NodeData(**values | {"splits": [Split(**split) for split in values["splits"]]})
+    if data is not None and not settings.memory_map:
+        for own, mapped in ((data.x, shared.x), (data.edge_index, shared.edge_index)):
+            if own.layout == torch.strided:
+                own.set_(mapped)  # type: ignore[call-overload]  # Rank 0 gives up its own copy.
+    return shared
+
+
+def _write(data: NodeData, settings: DataConfig, path: Path) -> None:
+    values = {name: getattr(data, name) for name in ("name", "x", "edge_index", "y", "class_names", "edge_weight")}
+    values |= {"splits": [vars(split) for split in data.splits]} | ({"x": None} if settings.memory_map else {})
+    try:
+        torch.save(values, path)
+    except (OSError, RuntimeError) as error:
+        raise UserError(
+            f"Cannot write the graph for other ranks to {path.parents[1]}. Set TMPDIR to a folder with room. {error}"
+        ) from None
+
+
+def _copy_to_machines(path: Path) -> None:
+    """Rank 0's file, to the `path` of each other machine's first rank."""
+    sends, keeps = ranks.here.rank == 0, ranks.here.rank > 0 and ranks.here.local_rank == 0
+    size = ranks.from_first(path.stat().st_size if sends else None)
+    with path.open("rb" if sends else "wb") as file:
+        for start in range(0, size, _BYTES_AT_ONCE):
+            piece = np.empty(min(_BYTES_AT_ONCE, size - start), np.uint8)
+            if sends:
+                file.readinto(piece)
+            dist.broadcast(torch.from_numpy(piece), 0)
+            if keeps:
+                file.write(piece)
