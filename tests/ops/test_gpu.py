@@ -10,7 +10,7 @@ pytest.importorskip("triton")
 
 from lightning_graphs import ops
 from lightning_graphs.ops import Graph, Pattern, coarse, plain
-from lightning_graphs.ops.gpu import adam, loss
+from lightning_graphs.ops.gpu import adam, dense, loss
 from lightning_graphs.ops.gpu.schedule import SLOTS, schedule_for
 from lightning_graphs.ops.masks import Finish, Mask
 
@@ -107,3 +107,12 @@ def test_a_large_graph_with_hubs_gives_the_same_right_bits_each_time(width):
         assert (ours - expected).norm() < 1e-4 * expected.norm()
     for _ in range(20):
         assert all(map(torch.equal, first, results(ops.fused, torch.float32)))
+
+
+def test_large_products_go_to_pytorch_in_float32(triton_device, monkeypatch):
+    monkeypatch.setattr(dense, "_MOST_WORK", 0)
+    torch.manual_seed(0)
+    x, weight, bias = (torch.randn(shape).to(triton_device) for shape in ((9, 5), (5, 3), (3,)))
+    with torch.autocast(triton_device.type, torch.bfloat16):
+        ours = dense.linear(x, weight, bias, Finish("relu")), dense.pool(x, x)
+    torch.testing.assert_close(ours, ((x @ weight + bias).relu(), x.T @ x))

@@ -1,5 +1,6 @@
 """Products of tall, narrow matrices. Large ones go to cuBLAS; for small ones its launches cost more than the sums."""
 
+import torch
 import triton.language as tl
 from torch import Tensor
 
@@ -19,7 +20,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
     (rows, depth), width = x.shape, weight.shape[1]
     if depth <= _LONGEST_SUM and rows * depth * width <= _MOST_WORK:
         return _product(x, weight, bias, then, depth)[0]
-    out = x @ weight
+    out = _by_cublas(x, weight)
     return finish(out, bias, then, out) if bias is not None or then.changes_values else out
 
 
@@ -27,11 +28,16 @@ def pool(left: Tensor, right: Tensor) -> Tensor:
     """`plain.pool`."""
     (depth, rows), width = left.shape, right.shape[1]
     if rows * depth * width > _MOST_WORK:
-        return left.T @ right
+        return _by_cublas(left.T, right)
     side = _SIDE.value
     parts = blocks(_PROGRAMS_WANTED, blocks(rows, side) * blocks(width, side))
     products = _product(left.T, right, None, UNFINISHED, blocks(depth, parts * side) * side)
     return products[0] if len(products) == 1 else column_sums(products.flatten(1)).view(rows, width)
+
+
+def _by_cublas(left: Tensor, right: Tensor) -> Tensor:
+    # Given `out`, autocast leaves the product in float32.
+    return torch.mm(left, right, out=left.new_empty(len(left), right.shape[1]))
 
 
 def _product(left: Tensor, right: Tensor, bias: Tensor | None, then: Finish, terms: int) -> Tensor:

@@ -12,12 +12,13 @@ import triton.language as tl
 from torch import Tensor
 
 from lightning_graphs.ops.gpu.pieces import arrives_last, sum_of_rows
-from lightning_graphs.ops.gpu.runtime import Block, Pointer, blocks, power_of_two
+from lightning_graphs.ops.gpu.runtime import Block, Pointer, blocks
 from lightning_graphs.ops.sparse import Pattern
 
 SLOTS = tl.constexpr(16)
-# A small matrix cannot fill the device, and is done soonest in short runs. A large one wastes least in long ones.
-_SHORTEST_RUN, _LONGEST_RUN, _SLOTS_WANTED = 8, 64, 16384
+# The longest run that a slot may be given is one of these. Short runs end sooner, and long ones need fewer programs:
+# one more entry in a run takes about as long as this many more programs.
+_RUNS, _PROGRAMS_AN_ENTRY = (8, 16, 32, 64, 128), 32
 
 
 class Schedule(NamedTuple):
@@ -35,15 +36,19 @@ def schedule_for(pattern: Pattern) -> Schedule:
     return pattern.plans[Schedule]
 
 
-def _run_length(pattern: Pattern) -> int:
-    return power_of_two(blocks(pattern.indices.numel(), _SLOTS_WANTED), _SHORTEST_RUN, _LONGEST_RUN)
+def _programs_taken(lengths: Tensor, run: int) -> Tensor:
+    return torch.where(lengths > run, (lengths - 1) // (SLOTS.value * run) + 1, 0)
+
+
+def _best_run(lengths: Tensor) -> int:
+    costs = [_programs_taken(lengths, run).sum() + _PROGRAMS_AN_ENTRY * run for run in _RUNS]
+    return _RUNS[int(torch.stack(costs).argmin())]
 
 
 def _schedule(pattern: Pattern) -> Schedule:
-    slots, run, device = SLOTS.value, _run_length(pattern), pattern.indptr.device
+    slots, device = SLOTS.value, pattern.indptr.device
     lengths, rows = pattern.indptr.diff().long().sort(descending=True, stable=True)
-    starts = pattern.indptr[rows].long()
-    taken = torch.where(lengths > run, (lengths + slots * run - 1) // (slots * run), 0)
+    starts, taken = pattern.indptr[rows].long(), _programs_taken(lengths, _best_run(lengths))
     counts = torch.stack([(taken > 0).sum(), taken.sum(), (taken * (taken > 1)).sum()])
     long_rows, long_programs, sharing = counts.tolist()
     programs = long_programs + blocks(len(rows) - long_rows, slots)
