@@ -1,6 +1,7 @@
 from typing import Literal
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
@@ -90,12 +91,13 @@ class SageLayer(Dense):
         turn = torch.arange(len(rows), device=rows.device) - pattern.indptr[rows]
         longest_first = torch.argsort(pattern.indptr.diff(), descending=True, stable=True)
         order = torch.argsort(turn * pattern.shape[0] + torch.argsort(longest_first)[rows])
-        sequence = PackedSequence(messages.index_select(0, sources[order]), torch.bincount(turn).cpu())
+        sequence = PackedSequence(F.embedding(sources[order], messages), torch.bincount(turn).cpu())
         states = self.lstm(sequence)[1][0][0]
         return pooled.index_copy(0, longest_first[: len(states)], states.to(pooled.dtype))
 
 
 def _largest(pattern: Pattern, messages: Tensor) -> Tensor:
-    gathered = messages.index_select(0, pattern.indices)
+    # Unlike `index_select`, `embedding` adds up its gradient in a fixed order on a GPU.
+    gathered = F.embedding(pattern.indices, messages)
     rows = pattern.rows().long()[:, None].expand_as(gathered)
     return messages.new_zeros(pattern.shape[0], messages.shape[1]).scatter_reduce(0, rows, gathered, "amax")

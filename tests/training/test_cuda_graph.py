@@ -38,6 +38,7 @@ class Watcher(pl.Callback):
         (["trainer.precision=64-true"], [], "trainer.precision"),
         (["trainer.accumulate_grad_batches=2"], [], "trainer.accumulate_grad_batches"),
         (["trainer.detect_anomaly=true"], [], "trainer.detect_anomaly"),
+        (["data.batch_size=32"], [], "data.batch_size"),
         (["trainer.profiler=simple"], [], "trainer.profiler"),
         (["model.name=sage", "model.aggregator=lstm"], [], "the model GraphSAGE"),
     ],
@@ -72,6 +73,7 @@ def replays(monkeypatch):
         ),
         ("paper/grahies_gcn", ["model.levels=3", "model.ratio=0.2"]),
         ("grahies_gcn", ["model.coarsening=partition"]),
+        ("sage", ["model.aggregator=max"]),
         ("gcn", ["scheduler.name=OneCycleLR", "scheduler.args.max_lr=0.1", "scheduler.args.total_steps=8"]),
         ("gcn", ["optimizer.name=SGD", "optimizer.args.momentum=0.9", "scheduler.name=ReduceLROnPlateau"]),
         ("gcn", ["trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"]),
@@ -102,6 +104,20 @@ def test_other_precisions_train_unreplayed(fit, replays, precision):
     before = fit("trainer.max_epochs=1", f"trainer.precision={precision}", config="gcn").results[0]
     after = fit(f"trainer.precision={precision}", config="gcn").results[0]
     assert after.metrics["val_loss"] < before.metrics["val_loss"]
+    assert not replays
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    ("config", "overrides"),
+    [
+        ("sage", ["data.batch_size=32"]),
+        ("grahies_gcn", ["model.module=gat"]),
+        ("sage", ["model.aggregator=lstm"]),
+    ],
+)
+def test_steps_of_changing_shapes_train_unreplayed_and_repeat(fit, replays, config, overrides):
+    assert outcome(fit(*overrides, config=config)) == outcome(fit(*overrides, config=config))
     assert not replays
 
 
