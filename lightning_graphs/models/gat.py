@@ -3,7 +3,7 @@ from torch import Tensor, nn
 
 from lightning_graphs import ops
 from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
-from lightning_graphs.models.layers import glorot, layer_plan, through_stack
+from lightning_graphs.models.layers import gain_before, glorot, layer_plan, through_stack
 from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern
 
 
@@ -54,7 +54,7 @@ class AttentionLayer(nn.Module):
     ) -> None:
         super().__init__()
         width = out_channels if average else out_channels // heads
-        self.heads = nn.ModuleList(_Head(in_channels, width) for _ in range(heads))
+        self.heads = nn.ModuleList(_Head(in_channels, width, gain_before(activation)) for _ in range(heads))
         self.activation, self.average = activation, average
         self.rates = input_dropout, attention_dropout, dropout
 
@@ -80,8 +80,8 @@ class AttentionLayer(nn.Module):
 
 
 class _Head(nn.Module):
-    def __init__(self, in_channels: int, width: int) -> None:
+    def __init__(self, in_channels: int, width: int, gain: float) -> None:
         super().__init__()
-        self.weight = glorot(in_channels, width)
+        self.weight = glorot(in_channels, width, gain)
         self.attention = glorot(2, width)  # The target's half, then the source's.
         self.bias = nn.Parameter(torch.zeros(width))

@@ -13,6 +13,11 @@ from lightning_graphs.ops import Activation, Matrix
 Combination = Literal["concat", "max", "mean", "lstm"]
 
 
+def gain_before(activation: Activation) -> float:
+    """A rectifier halves the signal. Without this gain, ten GCN or GAT layers lose it and never start to learn."""
+    return 1 if activation == "identity" else 2**0.5
+
+
 def glorot(rows: int, columns: int, gain: float = 1) -> nn.Parameter:
     return nn.Parameter(nn.init.xavier_uniform_(torch.empty(rows, columns), gain))
 
