@@ -86,7 +86,7 @@ class _Finish(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        grad, _, bias_grad = _unfinish(grad, *ctx.saved_tensors, ctx.then, None, ctx.needs_input_grad[1])
+        grad, _, bias_grad = _unfinish(grad, ctx.saved_tensors[0], ctx.then, None, ctx.needs_input_grad[1])
         return grad, bias_grad, None
 
 
@@ -157,7 +157,7 @@ class _Hop(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         matrix, own, entry_mask, then = ctx.settings
         needs_h, needs_z, needs_bias = ctx.needs_input_grad[:3]
-        grad, z_grad, bias_grad = _unfinish(grad, *ctx.saved_tensors, then, own if needs_z else None, needs_bias)
+        grad, z_grad, bias_grad = _unfinish(grad, ctx.saved_tensors[0], then, own if needs_z else None, needs_bias)
         h_grad = None
         if needs_h:
             h_grad = _kernels(grad).hop(matrix.transposed, grad, None, None, None, entry_mask, UNFINISHED, True)

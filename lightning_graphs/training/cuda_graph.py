@@ -10,7 +10,6 @@ from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.profilers import PassThroughProfiler
 from pytorch_lightning.utilities.model_helpers import is_overridden
 from torch import Tensor
 from torch.optim import Optimizer
@@ -44,7 +43,7 @@ def replay_obstacle(trainer: pl.Trainer, module: NodeClassifier) -> str | None:
         "trainer.detect_anomaly": module.config.trainer.get("detect_anomaly"),
         "trainer.plugins": module.config.trainer.get("plugins"),
         "trainer.deterministic": torch.are_deterministic_algorithms_enabled(),
-        "trainer.profiler": not isinstance(trainer.profiler, PassThroughProfiler),
+        "trainer.profiler": module.config.trainer.get("profiler"),
         "data.batch_size": module.config.data.batch_size,
         "trainer.devices": trainer.world_size > 1,
         f"the model {type(module.model).__name__}": not module.model.replayable,

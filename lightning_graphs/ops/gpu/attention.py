@@ -16,6 +16,7 @@ from lightning_graphs.ops.gpu.hops import column_sums
 from lightning_graphs.ops.gpu.pieces import arrives_last, finished, keeps
 from lightning_graphs.ops.gpu.runtime import (
     Block,
+    Blocks,
     Kernel,
     Pointer,
     blocks,
@@ -33,8 +34,6 @@ from lightning_graphs.ops.sparse import Pattern
 
 _SLOPE = tl.constexpr(LEAKY_SLOPE)
 _LOWEST = tl.constexpr(float(torch.finfo(torch.float32).min))
-# Σ w h, Σ s w h, Σ p and Σ s p, before the softmax is scaled to sum to 1.
-Parts = tl.tuple
 
 
 def _shape_for(width: int) -> tuple[int, int, dict[str, int]]:
@@ -85,14 +84,14 @@ def _softmax_notes(softmaxes: Pointer, rows: Block, there: Block) -> tuple[Block
 
 
 @triton.jit
-def _store_notes(softmaxes: Pointer, rows: Block, there: Block, notes: Parts) -> None:
+def _store_notes(softmaxes: Pointer, rows: Block, there: Block, notes: Blocks) -> None:
     for place in tl.static_range(4):
         tl.store(softmaxes + rows.to(tl.int64) * 4 + place, notes[place], there)
 
 
 @triton.jit
-def _merged(peaks: Block, parts: Parts) -> tuple[Block, Parts]:
-    """The slots' `parts` added up. Each slot's are relative to the exponential of its own peak."""
+def _merged(peaks: Block, parts: Blocks) -> tuple[Block, Blocks]:
+    """The slots' `parts` (Σ w h, Σ s w h, Σ p, Σ s p) added up. Each slot's are relative to its own peak."""
     peak = tl.max(peaks, 0, keep_dims=True)
     shrink = tl.exp(peaks - peak)
     return peak, (
@@ -105,8 +104,8 @@ def _merged(peaks: Block, parts: Parts) -> tuple[Block, Parts]:
 
 @triton.jit
 def _merged_programs(
-    peak: Block, parts: Parts, taken: Block, first: Block, partials: Pointer, arrivals: Pointer
-) -> tuple[Block, Block, Parts]:
+    peak: Block, parts: Blocks, taken: Block, first: Block, partials: Pointer, arrivals: Pointer
+) -> tuple[Block, Block, Blocks]:
     """As `_merged`, over the programs that share a hub. It holds only in the last of them, and says if this is it."""
     TILE: tl.constexpr = parts[0].shape[1]
     columns, slots = tl.arange(0, TILE)[None, :], tl.arange(0, SLOTS)[:, None]
@@ -160,7 +159,9 @@ def _attend(
     totals, sloped_totals = tl.zeros((SLOTS, 1), tl.float32), tl.zeros((SLOTS, 1), tl.float32)
     step = 0
     while step < steps:
-        sources, messages, scores = next_sources(indices, starts + step, ends, UNROLL), (), ()
+        sources = next_sources(indices, starts + step, ends, UNROLL)
+        messages: Blocks = ()
+        scores: Blocks = ()
         for offset in tl.static_range(UNROLL):
             source = sources[offset]
             messages += (tl.load(h + source.to(tl.int64) * width + columns, (source >= 0) & inside, 0.0),)
@@ -286,7 +287,9 @@ def _backward_sources(
     expected = tl.zeros((SLOTS, 1), tl.float32)
     step = 0
     while step < steps:
-        targets, grads, notes = next_sources(indices, starts + step, ends, UNROLL), (), ()
+        targets = next_sources(indices, starts + step, ends, UNROLL)
+        grads: Blocks = ()
+        notes: Blocks = ()
         for offset in tl.static_range(UNROLL):
             target = targets[offset]
             reads = target >= 0

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from lightning_graphs.ops.gpu.pieces import ELU, RELU, arrives_last, finished, keeps, sum_of_rows
 from lightning_graphs.ops.gpu.runtime import (
+    Blocks,
     Kernel,
     Pointer,
     blocks,
@@ -74,7 +75,8 @@ def _hop(
     step = 0
     while step < steps:
         sources = next_sources(indices, starts + step, ends, UNROLL)
-        weights, messages = (), ()
+        weights: Blocks = ()
+        messages: Blocks = ()
         for offset in tl.static_range(UNROLL):
             weights += (tl.load(values + starts + step + offset, starts + step + offset < ends, 0.0),)
         for offset in tl.static_range(UNROLL):

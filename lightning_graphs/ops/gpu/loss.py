@@ -65,6 +65,6 @@ def _score_rows(
     pair = tl.arange(0, 2)[None, :]
     both = tl.where(rows < count, tl.where(pair == 0, losses, right.to(tl.float32)), 0.0)
     last, whole = sum_over_programs(tl.sum(both, 0, keep_dims=True).to(tl.float64), partials, arrivals)
-    whole /= count.to(tl.float64)
+    whole /= tl.cast(count, tl.float64)
     tl.store(means + pair, whole, last)
     tl.store(loss + pair, whole.to(tl.float32), last & (pair == 0))

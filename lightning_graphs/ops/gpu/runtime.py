@@ -13,6 +13,7 @@ from torch import Tensor
 from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
 
 Pointer = Block = tl.tensor
+Blocks: Any = tl.tuple
 
 
 class Kernel:

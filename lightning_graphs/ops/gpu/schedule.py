@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from lightning_graphs.ops.gpu.pieces import arrives_last, sum_of_rows
-from lightning_graphs.ops.gpu.runtime import Block, Pointer, blocks
+from lightning_graphs.ops.gpu.runtime import Block, Blocks, Pointer, blocks
 from lightning_graphs.ops.sparse import Pattern
 
 SLOTS = tl.constexpr(16)
@@ -87,7 +87,7 @@ def my_runs(table: Pointer) -> tuple[Block, ...]:
 @triton.jit
 def next_sources(indices: Pointer, starts: Block, ends: Block, COUNT: tl.constexpr) -> tuple[Block, ...]:
     """The columns of each slot's next entries, or -1. Kernels ask for all of a turn's loads before they use one."""
-    sources = ()
+    sources: Blocks = ()
     for offset in tl.static_range(COUNT):
         sources += (tl.load(indices + starts + offset, starts + offset < ends, -1),)
     return sources
