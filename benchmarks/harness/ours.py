@@ -56,6 +56,7 @@ def fit(config: Config, data: NodeData, device: torch.device, folder: Path, epoc
         "trainer.accelerator": device.type,
         "trainer.max_epochs": min(epochs, config.trainer.get("max_epochs", DEFAULT_MAX_EPOCHS)),
         "tracking.uri": store_uri(folder),
+        "tracking.report": False,  # It is drawn after the timed part.
     }
     with contextlib.redirect_stderr(io.StringIO()):
         (result,) = fit_seeds(override(config, changes), data).results
