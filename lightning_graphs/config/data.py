@@ -43,7 +43,8 @@ _SPLIT_METHODS = (
 _FRACTIONS = ("train_fraction", "val_fraction")
 FIXED_BY_TRAINING = {*_FRACTIONS, *(key for keys in _SPLIT_METHODS for key in keys)}
 FIXED_BY_TRAINING |= {"split_seed", "num_splits", "split_index", "normalize", "columns", "directed"}
-FIXED_BY_TRAINING |= {"batch_size", "fanout", "parts"}
+_BATCH_KEYS = ("batch_size", "fanout", "parts")
+FIXED_BY_TRAINING |= set(_BATCH_KEYS)
 
 
 @dataclass
@@ -198,6 +199,10 @@ class DataConfig:
             if role not in COLUMN_ROLES:
                 problems.append(f"data.columns.{column} must be one of {', '.join(COLUMN_ROLES)}, not {role!r}.")
         return problems
+
+    def graph_key(self) -> str:
+        """The same for all settings that load the same graph."""
+        return repr(dataclasses.replace(self, **dict.fromkeys(_BATCH_KEYS)))
 
     def for_kind(self, kind: str) -> "DataConfig":
         """Without the keys that another kind of source would ignore."""

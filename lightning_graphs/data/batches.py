@@ -71,9 +71,8 @@ class Steps:
         # Steps of nearly equal size: a last one of a few nodes would move the weights as far as any other.
         for step, units in enumerate(np.array_split(self._in_order([seed, epoch]), len(self))):
             own = units[rank::ranks]
-            batch = self.batch(
-                own if len(own) else units[:1], np.random.default_rng([seed, epoch, step, rank + 1]), ranks
-            )
+            rng = np.random.default_rng([seed, epoch, step, rank + 1])
+            batch = self.batch(own if len(own) else units[:1], rng, ranks)
             yield Share(batch, self.source.data.y[self.training_nodes(units)], stands_in=not len(own))
 
     def _in_order(self, seed: list[int]) -> np.ndarray:

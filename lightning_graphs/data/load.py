@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 
 from lightning_graphs.config.data import DataConfig
-from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.data.node_data import NodeData, Split, mapped_features
 from lightning_graphs.data.prepare import prepare
 from lightning_graphs.data.raw import Matrix
-from lightning_graphs.data.reading import existing, map_matrix
 
 
 def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping[str, Any] | None = None) -> NodeData:
@@ -22,9 +21,10 @@ def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping
     prediction: labels are then optional, and there are no splits.
     """
     ready = prepare(config, graph, encoding)
+    mapped = config.with_absolute_paths().features if config.memory_map else None
     return NodeData(
         name=ready.name,
-        x=_features(ready.x),
+        x=_features(ready.x) if mapped is None else mapped_features(mapped),
         edge_index=torch.from_numpy(ready.edges),
         y=torch.from_numpy(ready.y),
         class_names=ready.class_names,
@@ -34,19 +34,13 @@ def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping
         feature_names=ready.feature_names,
         encoding=ready.encoding,
         notes=ready.notes,
+        mapped_from=mapped,
     )
-
-
-def mapped_features(config: DataConfig) -> Tensor:
-    """The features of a graph that was loaded with `memory_map`."""
-    return _features(map_matrix(existing("data.features", str(config.features))))
 
 
 def _features(x: Matrix) -> Tensor:
     if isinstance(x, np.ndarray):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # A mapped file; nothing writes.
-            return torch.from_numpy(x)
+        return torch.from_numpy(x)
     pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")

@@ -1,6 +1,7 @@
 """One graph for node classification, in the form that every source gives and training takes."""
 
 import hashlib
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lightning_graphs.data.raw import UNLABELLED
+from lightning_graphs.data.reading import existing, map_matrix
 
 __all__ = ["UNLABELLED", "NodeData", "Split"]
 
@@ -41,6 +43,16 @@ class NodeData:
     encoding: dict[str, Any] = field(default_factory=dict)
     # What the reader understood and decided, shown before training.
     notes: list[str] = field(default_factory=list)
+    # The file that `x` is mapped from, if any. Another process maps it too, and gets no copy.
+    mapped_from: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | ({} if self.mapped_from is None else {"x": None})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(
+            state | ({} if state["mapped_from"] is None else {"x": mapped_features(state["mapped_from"])})
+        )
 
     @property
     def num_nodes(self) -> int:
@@ -78,3 +90,9 @@ class NodeData:
             digest.update(repr(tuple(tensor.shape)).encode())
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def mapped_features(path: str) -> Tensor:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The given NumPy array is not writable")  # Nothing writes to features.
+        return torch.from_numpy(map_matrix(existing("data.features", path)))

@@ -153,7 +153,7 @@ def _load_alike(configs: Mapping[str, Config]) -> dict[str, NodeData]:
     loaded: dict[str, NodeData] = {}
     data = {}
     for name, config in configs.items():
-        if (source := repr(config.data)) not in loaded:
+        if (source := config.data.graph_key()) not in loaded:
             loaded[source] = load_data(config.data)
             for note in loaded[source].notes:
                 print(note, file=sys.stderr)

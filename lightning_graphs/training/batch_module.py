@@ -29,20 +29,22 @@ class BatchClassifier(NodeClassifier):
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
     def prepare_model(self) -> None:
+        if self.trainer.is_global_zero:
+            self._prepare_alone()
+        if self.trainer.world_size > 1:
+            self.trainer.strategy.barrier()
+            for values in self.model.state_dict().values():
+                dist.broadcast(values, 0)
+
+    def _prepare_alone(self) -> None:
         source = self.source
-        if not self.trainer.is_global_zero:
-            pass
-        elif source.settings.batch_size is None:
+        if source.settings.batch_size is None:
             super().prepare_model()
         elif self.model.inductive:
             batch = self._on_device(next(source.steps.of_epoch(0)).batch)
             self.model.prepare(batch.x, batch.graph, self.loss_weights)
         else:
             self.model.prepare(features_of(source.data), sampler_of(source.data).graph, self.loss_weights)
-        if self.trainer.world_size > 1:
-            self.trainer.strategy.barrier()
-            for values in self.model.state_dict().values():
-                dist.broadcast(values, 0)
 
     def on_train_epoch_start(self) -> None:
         super().on_train_epoch_start()

@@ -126,7 +126,7 @@ def training_together(
             job = Job(config, data.fingerprint != _shared, None if state is None else state.read_bytes())
             ranks.from_first(job)
             if job.new_data:
-                share_data(data, config.data)
+                share_data(data)
                 _shared = data.fingerprint
             yield
     except BaseException as error:

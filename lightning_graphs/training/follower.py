@@ -22,7 +22,7 @@ def follow() -> Any:
     try:
         while isinstance(job := ranks.from_first(), Job):
             if job.new_data:
-                data = share_data(None, job.config.data)
+                data = share_data(None)
             with tempfile.TemporaryDirectory() as folder:
                 state = Path(folder, "state.ckpt")
                 state.write_bytes(job.state or b"")

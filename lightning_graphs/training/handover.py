@@ -8,21 +8,20 @@ import numpy as np
 import torch
 import torch.distributed as dist
 
-from lightning_graphs.config.data import DataConfig
-from lightning_graphs.data.load import mapped_features
-from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.data.node_data import NodeData, Split, mapped_features
 from lightning_graphs.errors import UserError
 from lightning_graphs.training import ranks
 
 _BYTES_AT_ONCE = 2**26
+_NEEDED = ("name", "x", "mapped_from", "edge_index", "edge_weight", "y", "class_names")
 
 
-def share_data(data: NodeData | None, settings: DataConfig) -> NodeData:
+def share_data(data: NodeData | None) -> NodeData:
     """Every rank calls this, and rank 0 with the `data`. What they get is enough to train on."""
     with tempfile.TemporaryDirectory(prefix="lightning_graphs-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "graph.pt")
         if data is not None:
-            _write(data, settings, path)
+            _write(data, path)
         if ranks.here.machines > 1:
             _copy_to_machines(path)
         paths: list[Any] = [None] * ranks.here.size
@@ -30,19 +29,20 @@ def share_data(data: NodeData | None, settings: DataConfig) -> NodeData:
         values = torch.load(paths[ranks.here.rank - ranks.here.local_rank], mmap=True, weights_only=True)
         # A mapping outlasts its file, so not even a killed job leaves one behind once all have opened it.
         dist.all_reduce(torch.zeros(1))
-    if settings.memory_map:
-        values["x"] = mapped_features(settings)
+    if values["mapped_from"] is not None:
+        values["x"] = mapped_features(values["mapped_from"])
     shared = NodeData(**values | {"splits": [Split(**split) for split in values["splits"]]})
-    if data is not None and not settings.memory_map:
-        for own, mapped in ((data.x, shared.x), (data.edge_index, shared.edge_index)):
-            if own.layout == torch.strided:
-                own.set_(mapped)  # type: ignore[call-overload]  # Rank 0 gives up its own copy.
+    if data is not None:
+        # Rank 0 gives up its own copies.
+        data.edge_index.set_(shared.edge_index)  # type: ignore[call-overload]
+        if data.x.layout == torch.strided and data.mapped_from is None:
+            data.x.set_(shared.x)  # type: ignore[call-overload]
     return shared
 
 
-def _write(data: NodeData, settings: DataConfig, path: Path) -> None:
-    values = {name: getattr(data, name) for name in ("name", "x", "edge_index", "y", "class_names", "edge_weight")}
-    values |= {"splits": [vars(split) for split in data.splits]} | ({"x": None} if settings.memory_map else {})
+def _write(data: NodeData, path: Path) -> None:
+    state = data.__getstate__()
+    values = {name: state[name] for name in _NEEDED} | {"splits": [vars(split) for split in data.splits]}
     try:
         torch.save(values, path)
     except (OSError, RuntimeError) as error:

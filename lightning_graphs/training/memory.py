@@ -18,6 +18,8 @@ from lightning_graphs.models import NodeModel
 from lightning_graphs.ops import Graph
 from lightning_graphs.training.assembly import model_for
 
+# With more hops than this, sampled neighbourhoods take in most of a graph.
+DEEP_HOPS = 3
 _TRIAL_NODES = (256, 512)
 # GRAHIES holds about this many matrices of nodes by clusters, and of clusters by clusters, in a step.
 _ASSIGNMENTS, _COARSE_GRAPHS = 5, 10
@@ -27,43 +29,49 @@ def require_room(config: Config, model: NodeModel, source: GraphDataModule, trai
     data, device = source.data, trainer.strategy.root_device
     batches, sharing = config.data.batch_size is not None, 1 if device.type == "cuda" else trainer.num_devices
     free, clusters = _free_bytes(device), max(model.counts, default=0)
-    # A generous bound, which spares most runs the trial. Dense modules from other libraries come near it.
-    width = 16 * max(parameter.shape[-1:].numel() for parameter in model.parameters()) * ((model.hops or 4) + 1)
-    edges = data.edge_index.shape[1]
-    if (
-        sharing * 4 * (data.num_nodes * (2 * data.num_features + 16 * clusters) + (data.num_nodes + edges) * width)
-        < free
-    ):
+    if sharing * _upper_bound(model, data) < free:
         return
 
-    def size(nodes: float, training: bool) -> float:
-        assignments = 4 * clusters * (_ASSIGNMENTS * nodes + _COARSE_GRAPHS * clusters)
-        return (sharing if training else 1) * (assignments + nodes * bytes_a_node(config, data, training))
+    def for_clusters(nodes: float) -> float:
+        return 4 * clusters * (_ASSIGNMENTS * nodes + _COARSE_GRAPHS * clusters)
 
     nodes = source.batch_nodes(trainer.world_size)
-    needed = size(nodes, training=True) if batches else max(size(nodes, True), size(data.num_nodes, False))
+    needed = sharing * (for_clusters(nodes) + nodes * bytes_a_node(config, data, training=True))
+    if not batches:  # The run ends with a pass over the whole graph.
+        needed = max(needed, data.num_nodes * bytes_a_node(config, data, training=False))
+    if not batches and device.type == "cuda":
+        needed += (data.x if data.x.layout == torch.strided else data.x.values()).nbytes
     if needed <= free:
         return
-    ways = ["Lower data.batch_size." if batches else "Train in mini-batches: data.batch_size=1024."]
-    if config.data.parts is not None:
-        ways.append("Or raise data.parts.")
-    elif (model.hops or 0) > 3:
-        parts = max(32, data.num_nodes // 2000)
-        ways = [f"Train on subgraphs, since {model.hops} hops reach far: data.parts={parts} data.batch_size=16."]
-    elif batches:
-        ways.append("Or lower data.fanout.")
-    if clusters > 1000:
-        ways.append(
-            f"The {clusters:,} clusters take room too: give fewer, as in model.clusters={_few(len(model.counts))}."
-        )
+    way_out = _smaller_step(config, model, data)
+    if sharing * for_clusters(nodes) > needed / 2:
+        few = ",".join(str(16 * 4**level) for level in range(len(model.counts), 0, -1))
+        fewer = f"Most of it is for {clusters:,} clusters. Give fewer, as in model.clusters=[{few}]."
+        way_out = f"{fewer} {way_out}" if clusters > 16 * 4 ** len(model.counts) else way_out
     raise UserError(
         f"A {'step' if batches else 'full-batch step'} on {data.name} needs about {needed / 1e9:,.1f} GB of memory, "
-        f"and {free / 1e9:,.1f} GB is free{' on the GPU' * (device.type == 'cuda')}. {' '.join(ways)}"
+        f"and {free / 1e9:,.1f} GB is free{' on the GPU' * (device.type == 'cuda')}. {way_out}"
     )
 
 
-def _few(levels: int) -> str:
-    return str([16 * 4**level for level in range(levels, 0, -1)]).replace(" ", "")
+def _upper_bound(model: NodeModel, data: NodeData) -> int:
+    """Spares most runs the trial. It allows for a model that keeps several vectors for each node and edge, each hop."""
+    width = max(parameter.shape[-1:].numel() for parameter in model.parameters()) * ((model.hops or 8) + 1)
+    vectors = 8 * data.num_nodes + 3 * data.edge_index.shape[1]
+    return 4 * (vectors * width + data.num_nodes * (2 * data.num_features + 16 * max(model.counts, default=0)))
+
+
+def _smaller_step(config: Config, model: NodeModel, data: NodeData) -> str:
+    if model.batch_hops is None:
+        return "This model cannot train in mini-batches. Lower model.hidden, or choose another."
+    if config.data.parts is not None:
+        return "For a smaller step, lower data.batch_size or raise data.parts."
+    if (model.hops or 0) > DEEP_HOPS:
+        parts = max(32, data.num_nodes // 2000)
+        return f"Train on subgraphs, since {model.hops} hops reach far: data.parts={parts} data.batch_size=16."
+    if config.data.batch_size is not None:
+        return "For a smaller step, lower data.batch_size or data.fanout."
+    return "Train in mini-batches: data.batch_size=1024."
 
 
 def _free_bytes(device: torch.device) -> int:
@@ -86,15 +94,20 @@ def _peak(config: Config, data: NodeData, nodes: int, training: bool) -> int:
     model = model_for(config, data.num_features, data.num_classes, nodes).train(training)
     rng = np.random.default_rng(0)
     edges = torch.from_numpy(rng.integers(nodes, size=(2, nodes * data.edge_index.shape[1] // data.num_nodes)))
+    # The features are in memory already.
+    x = features_of(data)[torch.from_numpy(rng.integers(data.num_nodes, size=nodes))]
     with _Tally() as tally, torch.set_grad_enabled(training):
-        x = features_of(data)[torch.from_numpy(rng.integers(data.num_nodes, size=nodes))]
         graph, scored = Graph.from_edge_index(edges, nodes), nodes * len(data.splits[0].train) // data.num_nodes + 1
-        if training and model.hops is None:
-            output = model.run_for(x, graph, torch.arange(min(scored, nodes)))
+        if not training:
+            model(x, graph)
+            return tally.peak
+        rows = torch.arange(min(scored, nodes))
+        if model.hops is None:
+            output = model.run_for(x, graph, rows)
         else:
-            output = model(x, graph, logits_only=training)
-        if training:
-            torch.stack([output.logits.square().sum(), *output.losses.values()]).sum().backward()
+            near, seen = graph.around(rows, model.hops)
+            output = model(x[seen], near, logits_only=True)
+        torch.stack([output.logits.square().sum(), *output.losses.values()]).sum().backward()
     return tally.peak
 
 

@@ -47,7 +47,9 @@ def join(place: Place, on_gpus: bool, **meeting: Any) -> None:
 
 def leave() -> None:
     vars(here).update(vars(Place()))
-    if dist.is_initialized():
+    if dist.is_initialized() and "nccl" in dist.get_backend():
+        dist.distributed_c10d._abort_process_group()  # NCCL's orderly end waits for every rank, even a dead one.
+    elif dist.is_initialized():
         dist.destroy_process_group()
 
 

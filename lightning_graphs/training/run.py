@@ -23,7 +23,7 @@ from lightning_graphs.training.callbacks import BestWeights, History, Progress, 
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
 from lightning_graphs.training.crew import training_together
 from lightning_graphs.training.cuda_graph import GpuClassifier, replay_tags
-from lightning_graphs.training.memory import require_room
+from lightning_graphs.training.memory import DEEP_HOPS, require_room
 from lightning_graphs.training.metrics import (
     RANKING_SCORES,
     SCORES,
@@ -37,6 +37,7 @@ from lightning_graphs.training.saving import STATE_TAG, Saver
 from lightning_graphs.training.trainer import build_trainer, quiet_lightning
 
 _CPU = torch.device("cpu")
+_MANY_CLUSTERS = 500
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,9 @@ class Training:
                 f"Each of the {ranks} devices computes most of a full-batch step, so one alone is about as fast. "
                 f"data.batch_size=1024 would share the work out; for several runs, so would workers={ranks}."
             )
-        deep = settings.batch_size is not None and settings.parts is None and (self.model.hops or 0) > 3
+        if settings.batch_size is not None and (clusters := max(self.model.counts, default=0)) > _MANY_CLUSTERS:
+            return f"A step's time grows with the square of its {clusters:,} clusters. model.clusters sets fewer."
+        deep = settings.batch_size is not None and settings.parts is None and (self.model.hops or 0) > DEEP_HOPS
         if deep and self.datamodule.batch_nodes(ranks) > self.data.num_nodes / 2:
             return (
                 f"In {self.model.hops} hops, a batch reaches most of the graph. data.parts would make a step cheaper."

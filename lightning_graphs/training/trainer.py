@@ -50,6 +50,8 @@ def build_trainer(config: Config, callbacks: Sequence[pl.Callback]) -> pl.Traine
         if trainer.num_devices * trainer.num_nodes > 1:
             together = [*callbacks, *extra, ranks.StopTogether()]
             trainer = pl.Trainer(**settings | {"strategy": ranks.JoinedDDP()}, callbacks=together)
+            # Lightning's handler for SIGTERM starts a broadcast, and hangs if the other ranks are waiting elsewhere.
+            trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:
         given = ", ".join(f"trainer.{key}={value}" for key, value in config.trainer.items())
         raise UserError(f"Lightning's Trainer rejected its settings ({given}): {error}") from None

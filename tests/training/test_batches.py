@@ -1,3 +1,4 @@
+import pickle
 import signal
 from pathlib import Path
 
@@ -5,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import pytorch_lightning as pl
-import torch
 
 import lightning_graphs
 from lightning_graphs.config import load_config
@@ -113,6 +113,13 @@ def test_a_step_that_cannot_fit_is_refused_with_the_setting_to_use(monkeypatch, 
     Training(load_config(config, settings + small), data)
 
 
+def test_too_many_clusters_are_named(monkeypatch):
+    config = load_config("grahies_sage", ["data.name=synthetic", "data.num_nodes=20000", "model.ratio=0.1"])
+    monkeypatch.setattr(memory, "_free_bytes", lambda device: 3e8)
+    with pytest.raises(UserError, match=r"2,000 clusters.*model\.clusters=\[64\]"):
+        Training(config, load_data(config.data))
+
+
 def test_the_estimate_grows_with_what_a_model_keeps():
     def estimate(*settings):
         config = load_config("gtan", ["data.name=synthetic", *settings])
@@ -135,10 +142,11 @@ def test_mapped_features_stay_on_disk(files, store):
     result = lightning_graphs.train(None, "sage", [*files, "data.batch_size=32", "trainer.max_epochs=5"])
     assert result.metrics["val_accuracy"] > 0.75
     data = load_data(load_config(None, files).data)
+    in_a_worker = pickle.loads(pickle.dumps(data))
     with Path("x.npy").open("r+b") as file:
         file.seek(-4, 2)
         file.write(np.float32(7).tobytes())
-    assert data.x[-1, -1] == torch.tensor(7.0)
+    assert data.x[-1, -1] == in_a_worker.x[-1, -1] == 7
 
 
 def test_features_that_would_need_a_copy_are_not_mapped(files):

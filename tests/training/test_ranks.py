@@ -54,6 +54,10 @@ def curve(store, run_id, key):
     return [(metric.step, metric.value) for metric in store.client.get_metric_history(run_id, key)]
 
 
+def followers():
+    return [child for child in psutil.Process().children() if "follower" in " ".join(child.cmdline())]
+
+
 class Gradients(pl.Callback):
     def __init__(self):
         self.steps = []
@@ -113,6 +117,17 @@ def test_several_runs_each_stop_early_on_all_ranks(store, data, capsys):
     assert "data.batch_size=1024 would share the work" in capsys.readouterr().err
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_the_ranks_share_one_copy_of_the_features(store, data):
+    Training(configured("gcn", *TWO), data).fit(store.start_run("ranks", "run", "model"))
+    mapped = [
+        {each.path for each in rank.memory_maps() if "graph.pt" in each.path}
+        for rank in (psutil.Process(), *followers())
+    ]
+    assert set() < mapped[1] <= mapped[0]
+    assert not Path(mapped[1].pop()).exists()
+
+
 class Signal(pl.Callback):
     """Rank 0 signals rank 1 at the end of some epochs."""
 
@@ -120,8 +135,7 @@ class Signal(pl.Callback):
 
     def on_train_epoch_end(self, trainer, module):
         if number := Signal.numbers.pop(trainer.current_epoch, None):
-            (rank,) = (child for child in psutil.Process().children() if "follower" in " ".join(child.cmdline()))
-            rank.send_signal(number)
+            followers()[0].send_signal(number)
             time.sleep(0.2)
 
 
@@ -141,7 +155,7 @@ def test_a_stopped_or_killed_rank_ends_the_job_which_then_resumes(store, data):
     with pytest.raises(TrainingError, match=f"Rank 1 was killed by signal 9.*--resume {run.id}"):
         go_on()
     assert curve(store, run.id, "train_loss") == unbroken[:4]
-    assert not [child for child in psutil.Process().children() if "follower" in " ".join(child.cmdline())]
+    assert not followers()
 
     result = lightning_graphs.train(overrides=["trainer.devices=1"], resume=run.id)
     assert [step for step, _ in curve(store, run.id, "train_loss")] == list(range(8))

@@ -88,9 +88,9 @@ def prepare(config: SweepConfig, point: sampling.Point, seed: int, data: NodeDat
 
 def data_for(settings: Config, config: SweepConfig, data: NodeData) -> NodeData:
     """`data` is that of the base config."""
-    if settings.data == config.data:
+    if settings.data.graph_key() == config.data.graph_key():
         return data
-    variants, key = _VARIANTS.setdefault(data, {}), repr(settings.data)
+    variants, key = _VARIANTS.setdefault(data, {}), settings.data.graph_key()
     if key not in variants:
         if len(variants) == _MAX_VARIANTS:
             del variants[next(iter(variants))]
