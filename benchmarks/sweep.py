@@ -1,9 +1,10 @@
 """A GTCN study on Cora: its time beside the same study on stock parts, or its memory over many trials.
 
-`time` runs the `sweep` command whole, imports, final round and reports included. The stock study (Lightning's Trainer,
-MLFlowLogger on SQLite, PyTorch Geometric's message passing) would take an hour, so a few of the same trials are timed
-for some epochs each, and their mean epoch is multiplied by the epochs of our search and final round. Stock is charged
-nothing for imports, setting trials up, Optuna, checkpoints, testing or reports.
+`time` runs the `sweep` command whole, imports, final round and plots included, after a tiny study has filled the
+kernel cache. The stock study (Lightning's Trainer, MLFlowLogger on SQLite, PyTorch Geometric's message passing) takes
+too long to run, so a few of the same trials are timed for some epochs each, and their mean epoch is multiplied by the
+epochs of our search and final round. Stock is charged nothing for imports, setting trials up, Optuna, checkpoints,
+testing or plots.
 
 `memory` runs brief trials, and reads the command's resident memory after each.
 """
@@ -101,7 +102,10 @@ def stock_epoch(config: Config, data: NodeData, store: Store, epochs: int) -> np
 
 
 def compare_time(folder: Path, arguments: argparse.Namespace) -> None:
-    ours = our_study(folder, f"sweep.trials={arguments.trials or 40}", "trainer.accelerator=cpu", *arguments.overrides)
+    overrides = ["trainer.accelerator=cpu", *arguments.overrides]
+    every_width = ["sweep.sampler=random", "sweep.trials=6", "trainer.max_epochs=2", "sweep.finalists=1", "test=false"]
+    our_study(folder / "warm-up", *overrides, *every_width, "sweep.final_runs=1")
+    ours = our_study(folder, f"sweep.trials={arguments.trials or 40}", *overrides)
     store = Store(str(folder))
     runs = store.search("tags.`lightning_graphs.kind` LIKE 'trial%'")
     trained = [(records.stored_config(run), run.metrics["epochs"]) for run in runs if "epochs" in run.metrics]

@@ -1,12 +1,12 @@
 """The `sweep.space` section: which settings a study varies, and over what."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
-from lightning_graphs.config.data import FIXED_BY_TRAINING
 from lightning_graphs.config.fields import build_section, flatten, type_at
 from lightning_graphs.config.loading import nest_overrides
 from lightning_graphs.config.schema import Config
@@ -14,8 +14,10 @@ from lightning_graphs.config.schema import Config
 _PARTS = ("low", "high", "log", "step", "choices")
 _FORMS = "Write a list of choices, or {low: A, high: B}, with `log: true` or `step: S` if you wish."
 # These decide how trials are scored or where they run, and scores under different ones cannot be compared.
-_FIXED = {"seed", "runs", "test", "workers", "tracking", "sweep", "data.name", "data.root", "data.label"}
-_FIXED |= {f"data.{key}" for key in FIXED_BY_TRAINING - {"normalize", "columns", "directed"}}
+_FIXED = re.compile(
+    r"seed|runs|test|workers|(tracking|sweep)\..*|trainer\.(devices|num_nodes)"
+    r"|data\.(name|root|label|num_splits|split\w*|train_\w+|val_\w+)"
+)
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def _entries(section: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
 
 
 def _dimension(key: str, parts: Mapping[str, Any]) -> Dimension:
-    if {key, key.partition(".")[0]} & _FIXED:
+    if _FIXED.fullmatch(key):
         raise ValueError("all trials must share this setting, or their scores could not be compared.")
     if "choices" not in parts:
         return _range(key, **parts)

@@ -41,7 +41,7 @@ def pick_winner(session: Session) -> tuple[Finalist, list[Finalist]]:
     base = session.ledger.trial(BASE_TRIAL)
     finalists: list[Finalist] = []
     for start in range(0, len(ranked), size):
-        batch = {trial.number: trial for trial in [base] * (outcome(base) != "failed") + ranked[start : start + size]}
+        batch = {trial.number: trial for trial in [base] * (base.value is not None) + ranked[start : start + size]}
         seen = {finalist.trial.number for finalist in finalists}
         finalists += _run_again(session, [trial for number, trial in batch.items() if number not in seen])
         if sound := [finalist for finalist in finalists if finalist.may_win]:

@@ -75,7 +75,8 @@ def tune(graph: object | None = None, config: str | Path | None = None, override
 
 def _check(config: SweepConfig, data: NodeData) -> None:
     """Refuse a study that could not run before any of it is stored, since a stored one cannot be changed."""
-    scoring.prepare(config, {}, config.seed, data)
+    if scoring.prepare(config, {}, config.seed, data).trainer.world_size > 1:
+        raise UserError("A trial runs on one device. In place of trainer.devices, set sweep.workers.")
     known = [f"val_{name}" for name in score_names(data, config.early_stopping.monitor)]
     if config.metric not in known:
         raise UserError(f"sweep.metric={config.metric} on these labels needs early_stopping.monitor={config.metric}.")

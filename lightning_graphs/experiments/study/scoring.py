@@ -154,7 +154,7 @@ def _train(training: Training, run: TrackedRun, metric: str, pruning: Pruning | 
 
 def _record(run: TrackedRun, scores: Sequence[Score]) -> Score:
     values = [each.value for each in scores]
-    deviation: Mapping[str, Any] = {f"{_OBJECTIVE}_std": spread(values)} if len(values) > 1 else {}
+    deviation = {f"{_OBJECTIVE}_std": spread(values)} if len(values) > 1 else {}
     run.log_scores({_OBJECTIVE: statistics.fmean(values), **deviation})
     collapsed = any(each.collapsed for each in scores)
     mark(run, "pruned" if scores[0].pruned else "finished", {COLLAPSED: collapsed})
