@@ -29,6 +29,11 @@ def test_the_command_line_changes_adds_and_removes_dimensions():
     assert "model.dropout" not in space
 
 
+def test_how_batches_are_drawn_can_be_searched():
+    space = load_sweep(None, ["sweep.space.data.batch_size=[64,128]", "sweep.space.data.fanout=[[5,5],[10,5]]"]).space
+    assert space == {"data.batch_size": [64, 128], "data.fanout": [[5, 5], [10, 5]]}
+
+
 def test_a_setting_decides_whether_its_range_is_whole():
     Path("own.yaml").write_text("sweep: {space: {optimizer.lr: {low: 1, high: 2}, model.args.k: {low: 1, high: 2}}}")
     assert [dimension.is_whole for dimension in load_sweep("own.yaml").space.values()] == [False, True]

@@ -59,7 +59,7 @@ def fit_finalist(session: Session, trial: FrozenTrial, role: str) -> FitResult:
     config = sampling.config_at(session.config, trial.params)
     tracking = dataclasses.replace(config.tracking, run_name=f"{role}: trial {trial.number}")
     config = dataclasses.replace(config, seed=seeds.start, runs=len(seeds), tracking=tracking)
-    key = f"fit of trial {trial.number}, seeds {seeds.start} to {seeds[-1]}, test {config.test}"
+    key = f"fit of trial {trial.number}, {scoring.seed_names(seeds)}, test {config.test}"
     earlier = scoring.find_child(session.store, session.parent, key)
     if earlier is not None:
         earlier.log(tags={scoring.NAME_TAG: tracking.run_name})

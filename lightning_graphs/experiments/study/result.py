@@ -1,5 +1,6 @@
 """What `sweep` returns."""
 
+import json
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 from lightning_graphs.experiments.results import FitResult
 from lightning_graphs.experiments.study.final import Finalist
 from lightning_graphs.experiments.study.ledger import BASE_TRIAL
+from lightning_graphs.experiments.study.scoring import seed_names
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,10 @@ class StudyResult:
         counts = ", ".join(f"{count} {outcome}" for outcome, count in self.trials.items())
         skipped = f"; {self.impossible} impossible points skipped" if self.impossible else ""
         tested = self.metric.replace("val_", "test_")
-        seeds = f"seeds {self.fresh_seeds.start} to {self.fresh_seeds[-1]}"
         has_test = any(tested in fit.metrics for fit in self.fits.values())
         lines = [
             f"Study {self.name}: {sum(self.trials.values())} trials ({counts}){skipped}",
-            f"  {self.metric:<26}{'search':<9}{seeds:<18}{tested * has_test}",
+            f"  {self.metric:<26}{'search':<9}{seed_names(self.fresh_seeds):<18}{tested * has_test}",
         ]
         for finalist in self.finalists:
             trial, score, fit = finalist.trial, finalist.score, self.fits.get(finalist.trial.number)
@@ -65,7 +66,7 @@ class StudyResult:
             again = "failed" if score is None else self._with_spread(score.value, score.std)
             test = self._with_spread(fit.metrics[tested], fit.std[tested]) if fit and has_test else ""
             lines.append(f"  {', '.join([f'trial {trial.number}', *roles]):<26}{trial.value:<9.4f}{again:<18}{test}")
-        shown = (f"{key}={f'{value:.4g}' if isinstance(value, float) else value}" for key, value in self.params.items())
+        shown = (f"{key}={_shown(value)}" for key, value in self.params.items())
         return "\n".join([*(line.rstrip() for line in lines), f"Best settings: {' '.join(shown)}"])
 
     def next_steps(self) -> str:
@@ -77,3 +78,9 @@ class StudyResult:
 
     def _with_spread(self, value: float, std: float) -> str:
         return f"{value:.4f}" + f" ± {std:.4f}" * (len(self.fresh_seeds) > 1)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return value if isinstance(value, str) else json.dumps(value, separators=(",", ":"))

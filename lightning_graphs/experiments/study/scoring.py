@@ -20,7 +20,7 @@ from lightning_graphs.experiments import records
 from lightning_graphs.experiments.results import spread
 from lightning_graphs.experiments.study import sampling
 from lightning_graphs.experiments.study.pruning import Pruning
-from lightning_graphs.tracking.run import TrackedRun
+from lightning_graphs.tracking.run import PARENT_TAG, TrackedRun
 from lightning_graphs.tracking.store import Store
 from lightning_graphs.training.run import Training
 from lightning_graphs.training.saving import STATE_FOLDER, STATE_TAG
@@ -49,7 +49,7 @@ class Task:
 
     @property
     def key(self) -> str:
-        return f"{self.name}, seeds {self.seeds.start} to {self.seeds[-1]}"
+        return f"{self.name}, {seed_names(self.seeds)}"
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,12 @@ class Impossible(UserError):
     """A point's settings do not go together, or not with this graph."""
 
 
+def seed_names(seeds: range) -> str:
+    return f"seed {seeds.start}" if len(seeds) == 1 else f"seeds {seeds.start} to {seeds[-1]}"
+
+
 def find_child(store: Store, parent: TrackedRun, key: str) -> TrackedRun | None:
-    condition = f"tags.`mlflow.parentRunId` = '{parent.id}' AND tags.`{KEY_TAG}` = '{key}'"
+    condition = f"tags.`{PARENT_TAG}` = '{parent.id}' AND tags.`{KEY_TAG}` = '{key}'"
     return next(iter(store.search(condition, parent.experiment_id, limit=1)), None)
 
 

@@ -4,7 +4,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -103,7 +103,9 @@ def join_study(name: str, config: SweepConfig, data: NodeData, workers: Workers)
         stop.add_note("To continue, run the same command again.")
         raise
     finally:
-        alone = not presence.others_alive()
+        alone = True
+        with suppress(*STORAGE_ERRORS):  # Without the storage, no other command goes on either.
+            alone = not presence.others_alive()
         if alone:
             end_abandoned(store, parent)
         if alone or status == "FINISHED":

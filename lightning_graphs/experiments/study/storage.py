@@ -1,6 +1,8 @@
 """Where a study is stored, and the lock under which its processes share out the work."""
 
+import re
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from pathlib import Path
 
 import sqlalchemy
 from filelock import FileLock
-from optuna.exceptions import StorageInternalError
+from optuna.exceptions import ExperimentalWarning, StorageInternalError
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, get_storage
 from optuna.storages.journal import JournalFileBackend, JournalRedisBackend
 
@@ -33,13 +35,15 @@ def locate(setting: str | None, folder: Path) -> str:
     """`sweep.storage` as a URL, or as a journal's path; valid from any folder."""
     if setting is None:
         return sqlite_uri((folder / "optuna.db").resolve())
-    if "://" in setting and not setting.startswith("sqlite:///"):
+    # No mistake is quoted back, since it may hold a password in a form that `redacted` does not know.
+    if "://" in setting and not setting.startswith("sqlite://"):
+        if re.search(r"\s|@.*@", setting):
+            raise UserError("sweep.storage: in a user name or password, write @ as %40 and a space as %20.")
         return setting
-    path = Path(setting.removeprefix("sqlite:///"))
+    path = Path(sqlalchemy.make_url(setting).database or "" if "://" in setting else setting)
     if path.suffix in _JOURNAL_SUFFIXES:
         return str(path.expanduser().resolve())
     if not path.suffix or ":" in str(path)[2:]:
-        # Not quoted back, since a mistyped URL may hold a password in a form that `redacted` does not know.
         raise UserError("sweep.storage must be a URL such as postgresql://user@host/database, or a .db or .log file.")
     return sqlite_uri(path.expanduser().resolve())
 
@@ -54,8 +58,6 @@ def open_storage(address: str) -> Storage:
         raise UserError(
             redacted(f"Cannot open sweep.storage {address}: {error.__cause__ or error}. {way_out}")
         ) from None
-    except UserError:
-        raise
     except Exception as error:  # Each driver has errors of its own.
         reason = str(getattr(error, "orig", error)).partition("\n")[0]
         raise UserError(redacted(f"Cannot open sweep.storage {address}: {reason}")) from None
@@ -74,19 +76,14 @@ def _journal_in_redis(address: str) -> Storage:
     import redis
 
     client = redis.Redis.from_url(address)
-    trials = JournalStorage(JournalRedisBackend(address))
+    with warnings.catch_warnings(action="ignore", category=ExperimentalWarning):
+        trials = JournalStorage(JournalRedisBackend(address))
     return Storage(address, trials, lambda: client.lock("lightning_graphs.turn", timeout=_WAIT_SECONDS))
 
 
 def _database(address: str) -> Storage:
-    if address.count("@") > 1:
-        # The driver would take the rest of the password for the host, and quote it in its error.
-        raise UserError("sweep.storage has more than one @. In a user name or password, write it as %40.")
     url = sqlalchemy.make_url(address)
     if url.get_backend_name() == "sqlite":
-        if not url.database:
-            raise UserError("sweep.storage names no file. Write sqlite:///study.db.")
-        Path(url.database).parent.mkdir(parents=True, exist_ok=True)
         lock = FileLock(f"{url.database}.lock")
         with lock:
             database = RDBStorage(address, {"connect_args": {"timeout": _WAIT_SECONDS}})

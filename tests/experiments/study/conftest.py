@@ -8,7 +8,7 @@ import pytest
 from lightning_graphs.sweep import main
 
 FAULTS = """
-import os, signal, time
+import os, signal, sqlite3, time
 from pathlib import Path
 import pytorch_lightning as pl
 import torch
@@ -32,6 +32,8 @@ class Fault(pl.Callback):
         elif kind == "nan":
             next(module.parameters()).data.fill_(float("nan"))
             list(module.parameters())[-1].data.fill_(float("nan"))
+        elif kind.startswith("ALTER"):
+            sqlite3.connect("mlruns/optuna.db").execute(kind)
         elif kind == "death":
             raise WorkerDied("killed")
         elif kind.startswith("SIG"):

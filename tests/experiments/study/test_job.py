@@ -1,7 +1,9 @@
 from pathlib import Path
 
 import pytest
+import torch
 from optuna.trial import TrialState
+from torch_geometric.data import Data
 
 import lightning_graphs
 from lightning_graphs.experiments.study import scoring
@@ -114,8 +116,8 @@ def test_an_interrupted_study_ends_as_it_would_have(sweep, trials, runs):
     assert "run the same command again" in sweep(LR, "sweep.trials=3", code=130)
     assert [trial.state for trial in trials()] == [TrialState.COMPLETE, TrialState.WAITING]
     assert [run.status for run in runs()] == ["KILLED", "FINISHED", "KILLED"]
-    continued = sweep(LR, "sweep.trials=3", "test=false", "sweep.storage=mlruns/optuna.db")
-    whole = sweep(LR, "sweep.trials=3", "test=false", "sweep.storage=study.log")
+    continued = sweep(LR, "sweep.trials=3", "test=false", "sweep.storage=sqlite:///mlruns/new/../optuna.db")
+    whole = sweep(LR, "sweep.trials=3", "test=false", "sweep.storage=journals/study.log")
     assert continued["run_id"] != whole["run_id"]
     assert [continued["best"][key] for key in ("value", "params")] == [
         whole["best"][key] for key in ("value", "params")
@@ -134,6 +136,16 @@ def test_data_settings_and_lists_can_be_searched(sweep, runs, monkeypatch):
     assert any("betas:\n    - 0.5\n    - 0.9" in run.read_text("config.yaml") for run in runs("trial"))
 
 
+@pytest.mark.usefixtures("no_plots", "store")
+def test_a_graph_from_python_is_searched():
+    ring = torch.stack([torch.arange(60), torch.arange(60).roll(1)])
+    graph = Data(x=torch.eye(60), edge_index=ring, y=torch.arange(60) // 20)
+    brief = {"trainer.max_epochs": 3, "sweep.trials": 2, "sweep.finalists": 1, "sweep.final_runs": 1, "test": False}
+    result = lightning_graphs.tune(graph, "gtcn", brief)
+    assert result.trials["complete"] == 2
+    assert "cora" not in result.name + result.config_path.read_text()
+
+
 @pytest.mark.parametrize(
     ("argument", "message"),
     [
@@ -143,6 +155,9 @@ def test_data_settings_and_lists_can_be_searched(sweep, runs, monkeypatch):
         ("sweep.pruner_args.speed=1", "sweep.pruner_args"),
         ("sweep.metric=val_roc_auc", "early_stopping.monitor=val_roc_auc"),
         ("sweep.storage=postgresql://user:se@cret@127.0.0.1/db", "%40"),
+        ("sweep.storage=postgresql://user:se cret@127.0.0.1/db", "%20"),
+        ("sweep.storage=sqlite://", "must be a URL"),
+        ("trainer.devices=2", "sweep.workers"),
         ("sweep.storage=postgresql:/user:secret@127.0.0.1/db.x", "must be a URL"),
         ("sweep.storage=nosuchdatabase://user:secret@127.0.0.1/db", "user:***@"),
     ],

@@ -5,11 +5,12 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import optuna
@@ -47,6 +48,16 @@ def test_the_trial_of_a_machine_that_fell_silent_is_taken_over(sweep, trials):
     study.ask().set_user_attr("process", "elsewhere/7")
     assert sweep(LR, "sweep.trials=2", "test=false")["trials"]["complete"] == 2
     assert [trial.user_attrs.get("deaths") for trial in trials()] == [None, 1]
+
+
+@pytest.mark.usefixtures("no_plots")
+def test_a_storage_that_breaks_stops_the_study_and_spends_no_trial(sweep, runs):
+    Path("2.fault").write_text("ALTER TABLE studies RENAME TO hidden")
+    assert "The same command continues it" in sweep(LR, "sweep.trials=2", "test=false", code=1)
+    assert "RUNNING" not in {run.status for run in runs()}
+    with closing(sqlite3.connect("mlruns/optuna.db")) as database:
+        database.execute("ALTER TABLE hidden RENAME TO studies")
+    assert sweep(LR, "sweep.trials=2", "test=false")["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
 
 
 def test_two_processes_share_a_study_and_keep_its_password(postgres, mlflow_server, small, trials):
