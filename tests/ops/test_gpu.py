@@ -9,6 +9,7 @@ import torch.nn.functional as F
 pytest.importorskip("triton")
 
 from lightning_graphs import ops
+from lightning_graphs.models import build_model
 from lightning_graphs.ops import Graph, Pattern, coarse, plain
 from lightning_graphs.ops.gpu import adam, dense, loss
 from lightning_graphs.ops.gpu.schedule import SLOTS, schedule_for
@@ -116,3 +117,25 @@ def test_large_products_go_to_pytorch_in_float32(triton_device, monkeypatch):
     with torch.autocast(triton_device.type, torch.bfloat16):
         ours = dense.linear(x, weight, bias, Finish("relu")), dense.pool(x, x)
     torch.testing.assert_close(ours, ((x @ weight + bias).relu(), x.T @ x))
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("gtcn", {"depth": 2}),
+        ("gtan", {"depth": 2}),
+        ("grahies", {"depth": 1, "ratio": 0.2, "top_k": 2, "assignment": "cosine", "cluster_features": "pooled"}),
+    ],
+)
+def test_a_models_gradients_equal_the_plain_forms(triton_device, name, settings):
+    torch.manual_seed(0)
+    model = build_model(name, 6, 3, 16, hidden=8, **settings).to(triton_device)
+    x, edge_index = torch.randn(16, 6).to(triton_device), torch.randint(16, (2, 40)).to(triton_device)
+
+    def gradients(dtype):
+        torch.manual_seed(1)
+        output = model.to(dtype)(x.to(dtype), edge_index)
+        total = output.logits.square().mean() + sum(output.losses.values())
+        return [grad.float() for grad in torch.autograd.grad(total, list(model.parameters()))]
+
+    torch.testing.assert_close(gradients(torch.float32), gradients(torch.float64), rtol=1e-3, atol=1e-5)
