@@ -56,7 +56,7 @@ def _named_configs(entries: Sequence[tuple[str, str]], overrides: Sequence[str])
     configs: dict[str, Config] = {" ".join(group): load_config(group[0], [*overrides, *group[1:]]) for group in groups}
     if len(configs) < max(2, len(groups)):
         raise UserError("Give two or more configs, each once, as in --config gcn --config gtcn. --with varies one.")
-    shared = {
+    shared: dict[str, set] = {
         "seed": {config.seed for config in configs.values()},
         "runs": {config.runs for config in configs.values()} - {1},
         "workers": {config.workers for config in configs.values()},

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from lightning_graphs.cli import Reply, command_parser, run_command
-from lightning_graphs.config import load_config
+from lightning_graphs.config import Config, load_config
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _fit(arguments: argparse.Namespace) -> Reply | None:
-    config = load_config(arguments.config, arguments.overrides)  # Before the slow imports, so a typo is quick to hear.
+    config: Config = load_config(arguments.config, arguments.overrides)  # Before the slow imports: typos answer fast.
 
     from lightning_graphs.experiments.job import train
     from lightning_graphs.tracking.store import browse_hint

@@ -16,7 +16,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _ui(arguments: argparse.Namespace) -> Reply:
-    uri = load_config(None, arguments.overrides).tracking.uri
+    uri: str | None = load_config(None, arguments.overrides).tracking.uri
     if others := [text for text in arguments.overrides if not text.startswith("tracking.uri=")]:
         raise UserError(f"ui takes only tracking.uri, not {others[0].partition('=')[0]}.")
 

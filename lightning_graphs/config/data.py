@@ -202,7 +202,7 @@ class DataConfig:
 
     def graph_key(self) -> str:
         """The same for all settings that load the same graph."""
-        return repr(dataclasses.replace(self, **dict.fromkeys(_BATCH_KEYS)))
+        return repr(dataclasses.replace(self, **dict.fromkeys(_BATCH_KEYS)))  # type: ignore[arg-type]
 
     def for_kind(self, kind: str) -> "DataConfig":
         """Without the keys that another kind of source would ignore."""

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
@@ -25,9 +25,7 @@ def setting(default: Any, doc: str, *, choices: Sequence[str] = (), **bounds: fl
     return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
 
 
-@cache
-def field_types(section: type) -> dict[str, Any]:
-    return get_type_hints(section)
+field_types: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def type_at(section: type, path: Sequence[str]) -> Any:

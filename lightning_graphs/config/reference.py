@@ -24,7 +24,7 @@ def _tables(section: type, prefix: str) -> Iterator[str]:
         if dataclasses.is_dataclass(kind := field_types(section)[field.name]):
             parts[f"{prefix}{field.name}."] = kind
             continue
-        default = field.default_factory()  # type: ignore[misc]
+        default = field.default_factory()  # type: ignore[misc, operator]
         shown = "" if default in (None, {}, []) else f"`{json.dumps(default).strip(chr(34))}`"
         choices = ", ".join(f"`{choice}`" for choice in field.metadata["choices"])
         meaning = field.metadata["doc"] + (f" One of {choices}." if choices else "")

@@ -185,7 +185,7 @@ class BatchDataModule(GraphDataModule):
         cuts = _PARTS.setdefault(self.data, {})
         if count not in cuts and (self.trainer is None or self.trainer.is_global_zero):
             cuts[count] = cut_into_parts(sampler_of(self.data).graph, count)
-        return cuts[count] if self.trainer is None else self.trainer.strategy.broadcast(cuts.get(count))  # type: ignore[return-value]
+        return cuts[count] if self.trainer is None else self.trainer.strategy.broadcast(cuts.get(count))  # type: ignore[arg-type]
 
     def setup(self, stage: str) -> None:
         _ = self.steps  # Here, where every rank takes part.

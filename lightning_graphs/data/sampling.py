@@ -55,7 +55,8 @@ class Sampler:
             entries.append(chosen)
         nodes, nothing = np.concatenate(rings), np.empty(0, np.int32)
         self._position[nodes] = _ABSENT
-        return self._graph(nodes, *(np.concatenate([nothing, *part]) for part in (kept, columns, entries)), reach)
+        counts, sources, positions = (np.concatenate([nothing, *part]) for part in (kept, columns, entries))
+        return self._graph(nodes, counts, sources, positions, reach)
 
     def among(self, nodes: np.ndarray) -> Graph:
         """`nodes`, in this order, with all the edges between them."""

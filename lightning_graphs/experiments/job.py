@@ -31,7 +31,7 @@ def train(
     if graph is not None:
         # The config's own data set, and its settings for that set, have nothing to do with this graph.
         overrides = flatten(nest_overrides(overrides)) | {"data.name": None}
-    settings = load_config(config, overrides)
+    settings: Config = load_config(config, overrides)
     return on_first_rank(settings.trainer, lambda: _train(graph, config, overrides, settings, resume))
 
 

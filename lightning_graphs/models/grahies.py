@@ -92,7 +92,7 @@ class Grahies(NodeModel):
 
         # Decoupled clusters live in the space of the input features (equation 9), coupled ones in H's (13).
         width = in_channels if coarsening == "decoupled" else hidden
-        shared = {
+        shared: dict[str, Any] = {
             key: value for key, value in (("hidden", hidden), ("dropout", dropout)) if key in model_defaults(module)
         }
         inputs = [in_channels] + [hidden if self.pooled else width] * len(self.counts)

@@ -152,7 +152,7 @@ def _attend(pattern: RowBlocks, h: Tensor, z: Tensor, attention: Tensor, **endin
     return pattern.by_rows(lambda block, rows: primitives.attend(block.pattern, h, z[rows], attention, **ending))
 
 
-@primitives.linear.register(LazyRows)  # type: ignore[misc]
+@primitives.linear.register(LazyRows)
 def _linear(x: LazyRows, weight: Tensor) -> Any:
     return LazyRows((x.shape[0], weight.shape[1]), lambda rows: primitives.linear(x.compute(rows), weight))
 
@@ -165,9 +165,7 @@ def _pool(left: LazyRows, right: Tensor) -> Tensor:
 @primitives.quadratic.register
 def _quadratic(s: LazyRows, matrix: RowBlocks) -> Tensor:
     def some_columns(first: int) -> Tensor:
-        return primitives.pool(
-            s, primitives.hop(matrix, s.by_rows(lambda chunk: chunk[:, first:][:, :_COLUMNS_AT_ONCE]))
-        )
+        return _pool(s, _hop(matrix, s.by_rows(lambda chunk: chunk[:, first:][:, :_COLUMNS_AT_ONCE])))
 
     return torch.cat([some_columns(first) for first in range(0, s.shape[1], _COLUMNS_AT_ONCE)], 1)
 

@@ -76,8 +76,10 @@ def attribute(model: NodeModel, data: NodeData, node: int, target: int) -> Attri
         if logit.requires_grad
         else map(torch.zeros_like, leaves)
     )
-    values, *by_feature = inputs.products(gradient, root)
-    attribution = Attribution("gradient", graph, nodes, root, values, _remainder(logit, values), *by_feature)
+    values, by_feature, own_features = inputs.products(gradient, root)
+    attribution = Attribution(
+        "gradient", graph, nodes, root, values, _remainder(logit, values), by_feature, own_features
+    )
     if isinstance(model, Grahies) and len(parts) > 1:
         shares = torch.stack([(part * slope).detach().sum() for part, slope in zip(parts, gradients, strict=True)])
         # Both heads are affine, and so are these two ways of combining the levels.

@@ -25,7 +25,7 @@ def _templates() -> Environment:
         "chance": lambda chance: percent(min(max(chance, 1e-6), 1 - 1e-6)),  # 0 and 1 come only from rounding.
         "count": "{:,}".format,
         "digest": lambda text: base64.b64encode(hashlib.sha256(text.encode()).digest()).decode(),
-        "name": lambda text, width=60: printable(text, width),
+        "name": lambda text, width=60: printable(text, width),  # type: ignore[misc]
         "percent": percent,
         "signed": "{:+z.3f}".format,
     }

@@ -27,7 +27,8 @@ def learning_curves(rows: Sequence[MetricRow], best_epoch: int | None) -> Figure
         "Loss": [name for name in ("train_loss", "val_loss") if name in names],
     }
     apart = {f"{name[len('train_') : -len('_loss')].capitalize()} term": [name] for name in terms}
-    lines = [({title: keys for title, keys in main.items() if keys}, 2.7)] + [(apart, 1.4)] * bool(apart)
+    main = {title: keys for title, keys in main.items() if keys}
+    lines = [(main, 2.7), (apart, 1.4)] if apart else [(main, 2.7)]
     top = sum(height + 0.9 for _, height in lines)
     figure = Figure((10, top))
     for panels, height in lines:
@@ -137,7 +138,7 @@ def embedding_map(subject: Subject, palette: Palette) -> Figure:
     axes = panel(figure, 0.1, 0.35, 7.6, 4.85)
     groups = palette.group_of[subject.predicted[nodes]]
     colours, size = np.array(palette.colours)[groups], float(np.clip(25_000 / len(nodes), 9, 30))
-    axes.scatter(*points.T, size, colours, linewidths=0, alpha=0.8, rasterized=True)
+    axes.scatter(points[:, 0], points[:, 1], size, colours, linewidths=0, alpha=0.8, rasterized=True)
     backing = {"boxstyle": "round,pad=0.2", "facecolor": "white", "alpha": 0.8, "linewidth": 0}
     extent, named = np.ptp(points, axis=0).clip(1e-9), np.empty((0, 2))
     for group in np.unique(groups):

@@ -80,7 +80,7 @@ class BatchClassifier(NodeClassifier):
         return dict(zip(list(self._sums)[1:], sums[1:] / sums[0], strict=True)) | super().finish_epoch()
 
     def scores(self, batch: Any, part: str, names: Sequence[str]) -> dict[str, Tensor]:
-        scores = None
+        scores = {}
         if self.trainer.is_global_zero:
             with ranks.threads(ranks.here.threads_of_machine):
                 scores = {name: value.cpu() for name, value in self._exact_scores(part, names).items()}

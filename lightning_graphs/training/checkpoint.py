@@ -46,7 +46,7 @@ class Checkpoint:
     def load(path: str | Path) -> "Checkpoint":
         values = read_versioned(path)
         del values["format_version"]
-        return Checkpoint(**values | {"config": restore_config(values["config"])})
+        return Checkpoint(config=restore_config(values.pop("config")), **values)
 
 
 def read_versioned(path: str | Path) -> dict[str, Any]:

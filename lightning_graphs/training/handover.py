@@ -59,7 +59,7 @@ def _copy_to_machines(path: Path) -> None:
         for start in range(0, size, _BYTES_AT_ONCE):
             piece = np.empty(min(_BYTES_AT_ONCE, size - start), np.uint8)
             if sends:
-                file.readinto(piece)
+                piece.data[:] = file.read(len(piece))
             dist.broadcast(torch.from_numpy(piece), 0)
             if keeps:
-                file.write(piece)
+                file.write(piece.data)

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ class RunResult:
 
     @staticmethod
     def from_dict(values: dict[str, Any]) -> "RunResult":
-        return RunResult(**values | {"hierarchy": [LevelStats(**level) for level in values["hierarchy"]]})
+        return replace(RunResult(**values), hierarchy=[LevelStats(**level) for level in values["hierarchy"]])
 
 
 class Training:

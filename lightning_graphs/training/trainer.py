@@ -31,7 +31,7 @@ def build_trainer(config: Config, callbacks: Sequence[pl.Callback]) -> pl.Traine
     """`callbacks` are ours. They come first, and stand in for Lightning's logger, checkpoints and progress bar."""
     _check_settings(config.trainer)
     extra = [_callback(name, entry) for name, entry in config.callbacks.items() if entry is not None]
-    defaults = {
+    defaults: dict[str, Any] = {
         "max_epochs": DEFAULT_MAX_EPOCHS,
         # Other accelerators have no kernels of ours, and are slower than the CPU that has.
         "accelerator": "cuda" if torch.cuda.is_available() else "cpu",
@@ -44,12 +44,13 @@ def build_trainer(config: Config, callbacks: Sequence[pl.Callback]) -> pl.Traine
     if ranks.here.launched:
         defaults |= {"devices": ranks.here.ranks_a_machine, "num_nodes": ranks.here.machines}
     lightning_bar = any(isinstance(callback, pl.callbacks.ProgressBar) for callback in extra)
-    settings = defaults | config.trainer | {"enable_progress_bar": lightning_bar, "strategy": "auto"}
+    settings: dict[str, Any] = defaults | config.trainer | {"enable_progress_bar": lightning_bar, "strategy": "auto"}
     try:
         trainer = pl.Trainer(**settings, callbacks=[*callbacks, *extra])
         if trainer.num_devices * trainer.num_nodes > 1:
+            settings["strategy"] = ranks.JoinedDDP()
             together = [*callbacks, *extra, ranks.StopTogether()]
-            trainer = pl.Trainer(**settings | {"strategy": ranks.JoinedDDP()}, callbacks=together)
+            trainer = pl.Trainer(**settings, callbacks=together)
             # Lightning's handler for SIGTERM starts a broadcast, and hangs if the other ranks are waiting elsewhere.
             trainer._signal_connector.register_signal_handlers = lambda: None  # type: ignore[method-assign]
     except (MisconfigurationException, ValueError, TypeError, RuntimeError, ImportError) as error:

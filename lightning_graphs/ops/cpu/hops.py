@@ -68,7 +68,7 @@ def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
             columns, weights = indices, values
             if entry_threshold:
                 # Pack the kept entries together: the sums then skip the others with no branch to mispredict.
-                end = part * room
+                end = np.int64(part * room)
                 for entry in range(first, last, 16):
                     present = entry_lanes < last - entry
                     found = load(indices, entry, present)
@@ -80,7 +80,7 @@ def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
                     store(kept_columns, end, entry_lanes >= 0, packed(found, kept))
                     store(kept_values, end, entry_lanes >= 0, packed(scaled, kept))
                     end += count(kept)
-                columns, weights, first, last = kept_columns, kept_values, part * room, end
+                columns, weights, first, last = kept_columns, kept_values, np.int64(part * room), end
                 entries = end
             for start in range(0, width, tile):
                 inside = lanes < width - start
