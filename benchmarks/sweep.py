@@ -28,12 +28,15 @@ from pytorch_lightning.loggers import MLFlowLogger
 
 from benchmarks.peers.loop import Peer
 from lightning_graphs.config import Config
+from lightning_graphs.config.sweep import load_sweep
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.experiments import records
 from lightning_graphs.tracking.store import Store
 from lightning_graphs.training import assembly
 from lightning_graphs.training.trainer import quiet_lightning
+
+_BRIEF = ("trainer.max_epochs=10", "sweep.finalists=1", "sweep.final_runs=1", "test=false")
 
 
 class Study(NamedTuple):
@@ -103,8 +106,8 @@ def stock_epoch(config: Config, data: NodeData, store: Store, epochs: int) -> np
 
 def compare_time(folder: Path, arguments: argparse.Namespace) -> None:
     overrides = ["trainer.accelerator=cpu", *arguments.overrides]
-    every_width = ["sweep.sampler=random", "sweep.trials=6", "trainer.max_epochs=2", "sweep.finalists=1", "test=false"]
-    our_study(folder / "warm-up", *overrides, *every_width, "sweep.final_runs=1")
+    only_widths = [f"sweep.space.{key}=null" for key in load_sweep("gtcn").space if key != "model.hidden"]
+    our_study(folder / "warm-up", *overrides, *only_widths, "sweep.sampler=grid", *_BRIEF)
     ours = our_study(folder, f"sweep.trials={arguments.trials or 40}", *overrides)
     store = Store(str(folder))
     runs = store.search("tags.`lightning_graphs.kind` LIKE 'trial%'")
@@ -126,8 +129,7 @@ def compare_time(folder: Path, arguments: argparse.Namespace) -> None:
 
 
 def follow_memory(folder: Path, arguments: argparse.Namespace) -> None:
-    brief = ["trainer.max_epochs=10", "sweep.finalists=1", "sweep.final_runs=1", "test=false"]
-    megabytes = our_study(folder, f"sweep.trials={arguments.trials or 200}", *brief, *arguments.overrides).megabytes
+    megabytes = our_study(folder, f"sweep.trials={arguments.trials or 200}", *_BRIEF, *arguments.overrides).megabytes
     for trials in np.array_split(np.arange(len(megabytes)), 5):
         part = [megabytes[index] for index in trials]
         print(f"Trials {trials[0] + 1} to {trials[-1] + 1}: {statistics.median(part):.0f} MB, at most {max(part):.0f}")
