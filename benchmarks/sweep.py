@@ -110,7 +110,7 @@ def compare_time(folder: Path, arguments: argparse.Namespace) -> None:
     our_study(folder / "warm-up", *overrides, *only_widths, "sweep.sampler=grid", *_BRIEF)
     ours = our_study(folder, f"sweep.trials={arguments.trials or 40}", *overrides)
     store = Store(str(folder))
-    runs = store.search("tags.`lightning_graphs.kind` LIKE 'trial%'")
+    runs = [run for run in store.search("") if run.kind != "model"]  # Stock would test the finalists' own weights.
     trained = [(records.stored_config(run), run.metrics["epochs"]) for run in runs if "epochs" in run.metrics]
     # An epoch's cost follows depth times width. Each timed trial stands for an equal share of all the epochs.
     trained.sort(key=lambda pair: pair[0].model.depth * pair[0].model.hidden)
