@@ -1,6 +1,7 @@
 """How rank 0's data reaches the other ranks: one file on each machine, which all of its ranks map into memory."""
 
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +27,9 @@ def share_data(data: NodeData | None) -> NodeData:
             _copy_to_machines(path)
         paths: list[Any] = [None] * ranks.here.size
         dist.all_gather_object(paths, path)
-        values = torch.load(paths[ranks.here.rank - ranks.here.local_rank], mmap=True, weights_only=True)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            values = torch.load(paths[ranks.here.rank - ranks.here.local_rank], mmap=True, weights_only=True)
         # A mapping outlasts its file, so not even a killed job leaves one behind once all have opened it.
         dist.all_reduce(torch.zeros(1))
     if values["mapped_from"] is not None:
