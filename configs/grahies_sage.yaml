@@ -2,7 +2,3 @@
 extends: grahies_gcn.yaml
 data: {name: citeseer}
 model: {module: sage, depth: 2, head: linear, level_dropout: 0.5}
-
-datasets:
-  pubmed:
-    model: {level_dropout: 0.9}

@@ -28,7 +28,7 @@ def learning_curves(rows: Sequence[MetricRow], best_epoch: int | None) -> Figure
     }
     apart = {f"{name[len('train_') : -len('_loss')].capitalize()} term": [name] for name in terms}
     main = {title: keys for title, keys in main.items() if keys}
-    lines = [(main, 2.7), (apart, 1.4)] if apart else [(main, 2.7)]
+    lines: list[tuple[dict, float]] = [(main, 2.7), (apart, 1.4)] if apart else [(main, 2.7)]
     top = sum(height + 0.9 for _, height in lines)
     figure = Figure((10, top))
     for panels, height in lines:
