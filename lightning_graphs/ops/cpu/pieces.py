@@ -16,7 +16,8 @@ _LOOKAHEAD = 12
 
 def tile_for(width: int) -> int:
     """How many columns a kernel holds in registers at once. Each tile size is compiled apart."""
-    return min(-(-width // 16) * 16, 64)
+    # Powers of two only: LLVM makes very slow code of a 48-lane mask.
+    return 16 if width <= 16 else 32 if width <= 32 else 64
 
 
 def layout_for(width: int) -> tuple[int, int]:
