@@ -1,4 +1,7 @@
-"""The expert form, with what a profile on the CPU leads to: a cheaper dropout mask, and a faster sparse product."""
+"""The expert form, with what a profile on the CPU leads to: a cheaper dropout mask, and a faster sparse product.
+
+The harness also runs it with the allocator setting that `fit` uses.
+"""
 
 import torch
 import torch.nn.functional as F

@@ -21,8 +21,10 @@ def tile_for(width: int) -> int:
 
 
 def layout_for(width: int) -> tuple[int, int]:
-    """The tile and, for the usual widths, the width itself (else 0): as a constant it removes masks and loops."""
-    return (min(width, 128), width) if width in (64, 128, 256) else (tile_for(width), 0)
+    """The tile and, at a hidden layer's size, the width (else 0). As a constant it doubles a kernel's speed."""
+    if not 32 <= width <= 512:
+        return tile_for(width), 0
+    return 128 if width > 64 else tile_for(width), width
 
 
 @inline
