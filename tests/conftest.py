@@ -1,3 +1,4 @@
+import dataclasses
 import os
 import shutil
 import subprocess
@@ -64,3 +65,17 @@ def fit(store):
         return lightning_graphs.train(None, config, [*small, *overrides])
 
     return run
+
+
+@pytest.fixture(scope="session")
+def irregular_graph():
+    """203 nodes. Directed and weighted, with hubs, and with nodes that have no edge."""
+    import torch
+
+    from lightning_graphs.config.data import DataConfig
+    from lightning_graphs.data.load import load_data
+
+    data = load_data(DataConfig(name="synthetic", num_nodes=203, degree=6, degree_exponent=2.2))
+    generator = torch.Generator().manual_seed(0)
+    edges = data.edge_index[:, torch.rand(data.edge_index.shape[1], generator=generator) < 0.7]
+    return dataclasses.replace(data, edge_index=edges, edge_weight=torch.rand(edges.shape[1], generator=generator) + 1)

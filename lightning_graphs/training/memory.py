@@ -21,6 +21,9 @@ from lightning_graphs.training.assembly import model_for
 # With more hops than this, sampled neighbourhoods take in most of a graph.
 DEEP_HOPS = 3
 _TRIAL_NODES = (256, 512)
+# A full-batch run also holds validation's part of the graph, and memory that is free but in pieces. Measured runs took
+# at least this many times their step.
+_BESIDE_A_STEP = 1.3
 # GRAHIES holds about this many matrices of nodes by clusters, and of clusters by clusters, in a step.
 _ASSIGNMENTS, _COARSE_GRAPHS = 5, 10
 
@@ -36,15 +39,15 @@ def require_room(config: Config, model: NodeModel, source: GraphDataModule, trai
         return 4 * clusters * (_ASSIGNMENTS * nodes + _COARSE_GRAPHS * clusters)
 
     nodes = source.batch_nodes(trainer.world_size)
-    needed = sharing * (for_clusters(nodes) + nodes * bytes_a_node(config, data, training=True))
+    needed = step = sharing * (for_clusters(nodes) + nodes * bytes_a_node(config, data, training=True))
     if not batches:  # The run ends with a pass over the whole graph.
-        needed = max(needed, data.num_nodes * bytes_a_node(config, data, training=False))
+        needed = _BESIDE_A_STEP * max(needed, data.num_nodes * bytes_a_node(config, data, training=False))
     if not batches and device.type == "cuda":
         needed += (data.x if data.x.layout == torch.strided else data.x.values()).nbytes
     if needed <= free:
         return
     way_out = _smaller_step(config, model, data)
-    if sharing * for_clusters(nodes) > needed / 2:
+    if sharing * for_clusters(nodes) > step / 2:
         few = ",".join(str(16 * 4**level) for level in range(len(model.counts), 0, -1))
         fewer = f"Most of it is for {clusters:,} clusters. Give fewer, as in model.clusters=[{few}]."
         way_out = f"{fewer} {way_out}" if clusters > 16 * 4 ** len(model.counts) else way_out

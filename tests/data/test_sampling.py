@@ -6,19 +6,14 @@ import torch
 
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.batches import BatchDataModule
-from lightning_graphs.data.load import load_data
 from lightning_graphs.data.parts import cut_into_parts
 from lightning_graphs.data.sampling import Sampler, compressed_graph
 from lightning_graphs.ops import Graph
 
 
-@pytest.fixture(scope="module")
-def data():
-    """Directed and weighted, with hubs, and with nodes that have no edge."""
-    data = load_data(DataConfig(name="synthetic", num_nodes=203, degree=6, degree_exponent=2.2))
-    generator = torch.Generator().manual_seed(0)
-    edges = data.edge_index[:, torch.rand(data.edge_index.shape[1], generator=generator) < 0.7]
-    return dataclasses.replace(data, edge_index=edges, edge_weight=torch.rand(edges.shape[1], generator=generator) + 1)
+@pytest.fixture
+def data(irregular_graph):
+    return irregular_graph
 
 
 def in_whole_graph(batch, size):

@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 import torch
 
-from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.batches import sampler_of
 from lightning_graphs.data.datamodule import whole_graph
-from lightning_graphs.data.load import load_data
 from lightning_graphs.models import build_model
 from lightning_graphs.models.registry import MODELS
 from lightning_graphs.ops import ChunkedGraph, chunked
@@ -30,13 +28,9 @@ CASES = [
 assert_close = partial(torch.testing.assert_close, rtol=1e-4, atol=1e-5)
 
 
-@pytest.fixture(scope="module")
-def data():
-    """Directed and weighted, with hubs, and with nodes that have no edge."""
-    data = load_data(DataConfig(name="synthetic", num_nodes=203, degree=6, degree_exponent=2.2))
-    generator = torch.Generator().manual_seed(0)
-    edges = data.edge_index[:, torch.rand(data.edge_index.shape[1], generator=generator) < 0.7]
-    return dataclasses.replace(data, edge_index=edges, edge_weight=torch.rand(edges.shape[1], generator=generator) + 1)
+@pytest.fixture
+def data(irregular_graph):
+    return irregular_graph
 
 
 def with_whole_output(data, name, settings):
