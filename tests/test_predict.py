@@ -82,7 +82,9 @@ def test_table_agrees_with_the_input_and_the_runs_score(trained, capsys):
     assert ("p_" + table["prediction"] == table[CHANCES].idxmax(axis=1)).all()
     right = (table["prediction"] == table["label"]).groupby(table["split"]).mean()
     assert right["test"] == pytest.approx(trained.metrics["test_accuracy"])
-    assert table["confidence"][table["split"] == "val"].mean() == pytest.approx(right["val"], abs=0.06)
+    # What the temperature minimises; the run's own val_loss is the same at a temperature of 1.
+    chances = [row[f"p_{row['label']}"] for _, row in table[table["split"] == "val"].iterrows()]
+    assert -np.log(chances).mean() < trained.metrics["val_loss"]
     assert reply["temperature"] != 1
 
 

@@ -143,5 +143,7 @@ class Worker:
         from benchmarks.harness.ours import fit
 
         wanted = max(MIN_FIT_EPOCHS, round(seconds / entry.seconds_an_epoch))
+        if self.device.type == "cuda":
+            entry.epochs.pop("step", None)  # A Trainer frees cuBLAS's workspaces, which the recorded step points into.
         spent, epochs = fit(entry.config, entry.data, self.device, self.folder, wanted)
         return {"seconds": spent, "epochs": epochs}

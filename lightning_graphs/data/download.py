@@ -27,8 +27,8 @@ def from_publisher(address: str, files: Sequence[str], folder: Path) -> None:
                 with bar, (folder / name).open("wb") as file:
                     for chunk in response.iter_content(1 << 16):
                         bar.update(file.write(chunk))
-        except requests.HTTPError as error:
-            raise UserError(f"{name}: HTTP status {error.response.status_code}") from None
+        except requests.HTTPError:
+            raise UserError(f"{name}: HTTP status {response.status_code}") from None
         except requests.RequestException as error:
             raise UserError(f"{name}: no complete answer ({type(error).__name__})") from None
 

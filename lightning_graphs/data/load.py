@@ -43,5 +43,5 @@ def _features(x: Matrix) -> Tensor:
         return torch.from_numpy(x)
     pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
     with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are implicitly)")
         return torch.sparse_csr_tensor(pointers, columns, torch.from_numpy(x.data), x.shape, check_invariants=False)

@@ -94,6 +94,7 @@ def test_replay_changes_no_result(fit, replays, monkeypatch, config, overrides):
 @pytest.mark.parametrize("config", MODELS)
 def test_with_no_dropout_the_gpu_follows_the_cpu(fit, config):
     overrides = ["model.dropout=0", "trainer.max_epochs=3", *["model.attention_dropout=0"] * (config == "gat")]
+    overrides += ["model.level_dropout=0"] * config.startswith("grahies")
     gpu, cpu = (fit(*overrides, f"trainer.accelerator={name}", config=config).results[0] for name in ("cuda", "cpu"))
     assert gpu.metrics["val_loss"] == pytest.approx(cpu.metrics["val_loss"], rel=2e-3)
 
