@@ -61,7 +61,7 @@ class TrackedRun:
         try:
             if self.status != "RUNNING":
                 self.client.update_run(self.id, status="RUNNING")
-            self.log(tags={_PROCESS_TAG: _process_mark(os.getpid()), **_versions()})
+            self.log(tags={_PROCESS_TAG: process_mark(os.getpid()), **_versions()})
             yield
         except (Interrupted, KeyboardInterrupt):
             self.end("KILLED")
@@ -75,7 +75,7 @@ class TrackedRun:
     def is_alive(self) -> bool:
         """Whether a process on this machine is training the run now. A `kill -9` leaves the status at running."""
         mark = self.tags.get(_PROCESS_TAG)
-        return self.status == "RUNNING" and mark is not None and mark == _process_mark(int(mark.split()[1]))
+        return self.status == "RUNNING" and mark is not None and mark == process_mark(int(mark.split()[1]))
 
     def end(self, status: str) -> None:
         # Not `set_terminated`, which prints links to standard output.
@@ -149,7 +149,7 @@ def _text(value: Any) -> str:
     return redacted(str(value))[:_MAX_VALUE_LENGTH]
 
 
-def _process_mark(pid: int) -> str | None:
+def process_mark(pid: int) -> str | None:
     """Names a live process; its start time tells it from a later one with the same number."""
     with suppress(psutil.Error):
         process = psutil.Process(pid)

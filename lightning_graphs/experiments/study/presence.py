@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 
 import optuna
 
-from lightning_graphs.tracking.run import _process_mark
+from lightning_graphs.tracking.run import process_mark
 
 _BEAT = "heartbeat of "
 _MISSED_BEATS = 6
@@ -23,7 +23,7 @@ class Presence:
 
     def __init__(self, study: optuna.Study, interval: float) -> None:
         self.study, self.interval = study, interval
-        self.name = f"{_machine()}/{_process_mark(os.getpid())}"
+        self.name = f"{_machine()}/{process_mark(os.getpid())}"
         self._last_change: dict[str, tuple[object, float]] = {}
 
     @contextmanager
@@ -52,7 +52,7 @@ class Presence:
     def _is_alive(self, name: str, stamp: float, interval: float) -> bool:
         machine, _, mark = name.partition("/")
         if machine == _machine():
-            return mark == _process_mark(int(mark.split()[1]))
+            return mark == process_mark(int(mark.split()[1]))
         if name not in self._last_change or self._last_change[name][0] != stamp:
             self._last_change[name] = stamp, time.monotonic()
         return time.monotonic() - self._last_change[name][1] < _MISSED_BEATS * interval
