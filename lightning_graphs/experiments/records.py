@@ -56,6 +56,9 @@ def run_name(config: Config, data: NodeData) -> str:
 
 
 def record_start(run: TrackedRun, config: Config, data: NodeData) -> None:
+    """Store the settings, unless the run has them from before it was stopped."""
+    if FINGERPRINT_TAG in run.tags:
+        return
     run.write_text(CONFIG_ARTIFACT, config_text(config))
     values = storable(config).to_dict()
     # MLflow allows few characters in a parameter's name, so a mapping of the user's own names is one value.

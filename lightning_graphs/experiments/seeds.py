@@ -51,8 +51,7 @@ def fit_seeds(
     with nullcontext() if parent else _resume_hint(run), run.active():
         if config.runs == 1:
             return FitResult(run.id, name, [complete_run(first, run)])
-        if records.FINGERPRINT_TAG not in run.tags:
-            records.record_start(run, config, data)
+        records.record_start(run, config, data)
         with nullcontext() if workers else pool:
             result = FitResult(run.id, name, _children(config, data, store, run, pool))
         deviations = {f"{key}_std": value for key, value in records.final_scores(result.std).items()}

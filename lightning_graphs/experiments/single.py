@@ -8,14 +8,15 @@ from lightning_graphs.training.run import RunResult, Training
 from lightning_graphs.training.saving import STATE_FOLDER, STATE_TAG
 
 
-def complete_run(training: Training, run: TrackedRun) -> RunResult:
+def complete_run(training: Training, run: TrackedRun, keep_model: bool = True) -> RunResult:
     """Train in `run`, which is new or unfinished, and store the result. The caller holds `run.active()`."""
-    if records.FINGERPRINT_TAG not in run.tags:
-        records.record_start(run, training.config, training.data)
+    records.record_start(run, training.config, training.data)
     result = training.fit(run)
-    store_model(run, training)
+    if keep_model:
+        store_model(run, training)
     records.record_result(run, result)
-    store_report(run, training, result)
+    if keep_model:
+        store_report(run, training, result)
     if run.tags.get(STATE_TAG):
         run.log(tags={STATE_TAG: ""})
         run.discard(STATE_FOLDER)

@@ -18,12 +18,12 @@ from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import TrainingError, UserError
 from lightning_graphs.experiments import records
 from lightning_graphs.experiments.results import spread
+from lightning_graphs.experiments.single import complete_run
 from lightning_graphs.experiments.study import sampling
 from lightning_graphs.experiments.study.pruning import Pruning
 from lightning_graphs.tracking.run import PARENT_TAG, TrackedRun
 from lightning_graphs.tracking.store import Store
 from lightning_graphs.training.run import Training
-from lightning_graphs.training.saving import STATE_FOLDER, STATE_TAG
 
 KEY_TAG = "lightning_graphs.step"  # Tells a study's children apart, so that a continued study finds each again.
 OUTCOME_TAG = "outcome"
@@ -117,8 +117,7 @@ def score(data: NodeData, task: Task) -> Score:
         if len(task.seeds) == 1:
             scores = [_train(training, run, config.metric, pruning)]
         else:
-            if records.FINGERPRINT_TAG not in run.tags:
-                records.record_start(run, dataclasses.replace(training.config, runs=len(task.seeds)), training.data)
+            records.record_start(run, dataclasses.replace(training.config, runs=len(task.seeds)), training.data)
             scores = [_seed(training, store, run, config.metric, pruning)]
             for seed in () if scores[0].pruned else task.seeds[1:]:
                 scores.append(_seed(prepare(config, task.point, seed, data), store, run, config.metric, None))
@@ -141,15 +140,9 @@ def _seed(training: Training, store: Store, parent: TrackedRun, metric: str, pru
 
 
 def _train(training: Training, run: TrackedRun, metric: str, pruning: Pruning | None) -> Score:
-    if records.FINGERPRINT_TAG not in run.tags:
-        records.record_start(run, training.config, training.data)
     if pruning is not None:
         pruning.watch(training)
-    result = training.fit(run)
-    records.record_result(run, result)
-    if run.tags.get(STATE_TAG):
-        run.log(tags={STATE_TAG: ""})
-        run.discard(STATE_FOLDER)
+    result = complete_run(training, run, keep_model=False)
     if metric not in result.metrics:
         raise TrainingError(f"{metric} is not a number for these weights.")
     collapsed = any(level.collapsed for level in result.hierarchy)
