@@ -43,6 +43,7 @@ _SPLIT_METHODS = (
 _FRACTIONS = ("train_fraction", "val_fraction")
 FIXED_BY_TRAINING = {*_FRACTIONS, *(key for keys in _SPLIT_METHODS for key in keys)}
 FIXED_BY_TRAINING |= {"split_seed", "num_splits", "split_index", "normalize", "columns", "directed"}
+FIXED_BY_TRAINING |= {"hide_features", "hide_seed", "label_input"}
 _BATCH_KEYS = ("batch_size", "fanout", "parts")
 FIXED_BY_TRAINING |= set(_BATCH_KEYS)
 
@@ -58,7 +59,17 @@ class DataConfig:
     normalize: str | None = setting(
         None,
         "Feature scaling. Default: a benchmark's convention; `rows` for a table of words with few labels; else `none`.",
-        choices=("none", "rows", "standardize", "binary"),
+        choices=("none", "rows", "standardize", "binary", "tfidf", "spread", "auto"),
+    )
+    hide_features: float | None = setting(
+        None, "Share of the nodes whose features are zeroed, to try a model where they are scarce.", at_least=0, below=1
+    )
+    hide_seed: int | None = setting(None, "Seed of the nodes whose features are hidden. Default 0.", at_least=0)
+    label_input: float | None = setting(
+        None,
+        "Training labels are features too. A step shows this share of them, and learns from the rest.",
+        at_least=0,
+        below=1,
     )
 
     nodes: str | None = setting(None, "Your table of nodes: CSV, TSV (each also gzipped), Parquet or Excel.")
@@ -187,6 +198,11 @@ class DataConfig:
             problems.append(f"data.delimiter must be one character or `tab`, not {self.delimiter!r}.")
         if self.memory_map and not str(self.features).lower().endswith(".npy"):
             problems.append("data.memory_map needs data.features=FILE.npy.")
+        if self.memory_map:
+            copying = self.given("hide_features", "label_input")
+            problems += [f"data.{key} copies the features, so it cannot go with data.memory_map." for key in copying]
+        if self.hide_seed is not None and self.hide_features is None:
+            problems.append("data.hide_seed needs data.hide_features.")
         if self.batch_size is None:
             problems += [
                 f"data.{key} is for mini-batches: set data.batch_size too." for key in self.given("fanout", "parts")
@@ -202,7 +218,7 @@ class DataConfig:
 
     def graph_key(self) -> str:
         """The same for all settings that load the same graph."""
-        return repr(dataclasses.replace(self, **dict.fromkeys(_BATCH_KEYS)))  # type: ignore[arg-type]
+        return repr(dataclasses.replace(self, **dict.fromkeys((*_BATCH_KEYS, "label_input"))))  # type: ignore[arg-type]
 
     def for_kind(self, kind: str) -> "DataConfig":
         """Without the keys that another kind of source would ignore."""

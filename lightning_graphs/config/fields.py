@@ -15,13 +15,18 @@ from lightning_graphs.errors import suggest
 
 Section = TypeVar("Section")
 
+AUTO = "auto"
+
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", list: "a list"}
 
 
-def setting(default: Any, doc: str, *, choices: Sequence[str] = (), **bounds: float) -> Any:
-    """A documented dataclass field. `bounds` are any of `at_least`, `above`, `at_most` and `below`."""
-    metadata = {"doc": doc, "choices": tuple(choices), "bounds": bounds}
+def setting(default: Any, doc: str, *, choices: Sequence[str] = (), auto: bool = False, **bounds: float) -> Any:
+    """A documented dataclass field. `bounds` are any of `at_least`, `above`, `at_most` and `below`.
+
+    With `auto` it may also hold `AUTO`, which training replaces with a number that suits the graph.
+    """
+    metadata = {"doc": doc, "choices": tuple(choices), "auto": auto, "bounds": bounds}
     return dataclasses.field(default_factory=lambda: copy.deepcopy(default), metadata=metadata)
 
 
@@ -64,6 +69,8 @@ def build_section(section: type[Section], values: Any, prefix: str, problems: li
             problems.append(f"{key} is not a setting. {suggest(key, (prefix + known for known in fields))}")
         elif dataclasses.is_dataclass(kind := field_types(section)[name]):
             accepted[name] = build_section(kind, value, f"{key}.", problems)  # type: ignore[arg-type]
+        elif value == AUTO and fields[name].metadata["auto"]:
+            accepted[name] = value
         else:
             try:
                 accepted[name] = _checked(_converted(kind, value), fields[name].metadata)

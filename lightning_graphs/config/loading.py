@@ -58,6 +58,12 @@ def load_config(
     return _built(schema, _merged([_interpolated(layers, changes), changes]), problems)
 
 
+def config_to_fit(source: str | Path | None, overrides: Overrides) -> str | Path | None:
+    """`source`, or else the default config. A model named on its own starts from its own defaults."""
+    names_model = "model.name" in flatten(nest_overrides(overrides))
+    return SHIPPED_ROOT / "configs" / "default.yaml" if source is None and not names_model else source
+
+
 def restore_config(values: Mapping[str, Any]) -> Config:
     """The config that `Config.to_dict` gave."""
     return _built(Config, values, [])

@@ -6,8 +6,8 @@ from typing import Any
 from lightning_graphs.config.fields import setting
 
 
-def _rate(doc: str) -> Any:
-    return setting(None, doc, at_least=0, below=1)
+def _rate(doc: str, auto: bool = False) -> Any:
+    return setting(None, doc, at_least=0, below=1, auto=auto)
 
 
 @dataclass
@@ -15,9 +15,17 @@ class ModelConfig:
     name: str = setting("gcn", "A built-in model, or the import path of an `nn.Module` on `(x, edge_index)`.")
     args: dict[str, Any] = setting({}, "Further constructor arguments of a model or module named by import path.")
     hidden: int | None = setting(None, "Hidden units.", at_least=1)
-    depth: int | None = setting(None, "Layers or hops; in GRAHIES, those of each level's module.", at_least=1)
+    depth: int | None = setting(
+        None, "Layers or hops; in GRAHIES, those of each level's module.", at_least=1, auto=True
+    )
     dropout: float | None = _rate("Dropout rate.")
-    input_dropout: float | None = _rate("Dropout on the input features, where it differs from `dropout`.")
+    input_dropout: float | None = _rate("Dropout on the input features, where it differs from `dropout`.", auto=True)
+    residual: bool | None = setting(None, "GCN, GAT, GraphSAGE: each hidden layer adds a linear map of its input.")
+    norm: str | None = setting(
+        None,
+        "GCN, GAT, GraphSAGE, MLP: normalise each hidden layer. Tree networks: each input layer.",
+        choices=("layer", "batch"),
+    )
     hop_dropout: float | None = _rate("Tree networks: dropout after a hop, where it differs from `dropout`.")
     edge_dropout: float | None = _rate("APPNP: share of edges dropped, afresh at each hop.")
     attention_dropout: float | None = _rate("GAT: dropout on the attention weights.")
@@ -36,6 +44,13 @@ class ModelConfig:
         None, "Tree networks: false applies `hop_dropout` after the last hop only."
     )
     final_relu: bool | None = setting(None, "Tree networks: a ReLU before the classifier.")
+    feature_gates: bool | None = setting(None, "Tree networks: a learned factor for each feature, which favours few.")
+    bypass: float | None = setting(
+        None,
+        "Tree networks: weight of a residual from a node and its neighbours' mean to the logits.",
+        at_least=0,
+        auto=True,
+    )
     attention_init: str | None = setting(None, "GTAN: how attention vectors start.", choices=("glorot", "zero"))
     shared_attention: bool | None = setting(None, "GTAN: one attention vector serves all hops.")
 

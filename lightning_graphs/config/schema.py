@@ -6,29 +6,15 @@ from typing import Any
 
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.config.fields import setting
+from lightning_graphs.config.loss import LossConfig
 from lightning_graphs.config.model import ModelConfig
-
-
-@dataclass
-class LossConfig:
-    frobenius: float | None = setting(None, "GRAHIES: weight of ‖A - S Sᵀ‖. Default 1.", at_least=0)
-    entropy: float | None = setting(None, "GRAHIES: weight of each node's assignment entropy. Default 1.", at_least=0)
-    balance: float | None = setting(None, "GRAHIES: weight of the term that fills all clusters. Default 0.", at_least=0)
-    reduction: str | None = setting(
-        None,
-        "GRAHIES: `mean` (default) divides a level's terms by its node count; `sum` is equation 12 as printed.",
-        choices=("mean", "sum"),
-    )
-    class_weights: str = setting(
-        "none", "`balanced` weighs each class by its inverse share of the training nodes.", choices=("none", "balanced")
-    )
 
 
 @dataclass
 class OptimizerConfig:
     name: str = setting("Adam", "A class of `torch.optim`, or an import path.")
     lr: float = setting(0.01, "Learning rate.", above=0)
-    weight_decay: float = setting(5e-4, "Weight decay.", at_least=0)
+    weight_decay: float = setting(5e-4, "Weight decay.", at_least=0, auto=True)
     args: dict[str, Any] = setting({}, "Further constructor arguments.")
 
 

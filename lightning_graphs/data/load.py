@@ -1,17 +1,13 @@
 """From any source to the one `NodeData` that training and prediction take."""
 
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from lightning_graphs.config.data import DataConfig
-from lightning_graphs.data.node_data import NodeData, Split, mapped_features
+from lightning_graphs.data.node_data import NodeData, Split, as_tensor, mapped_features
 from lightning_graphs.data.prepare import prepare
-from lightning_graphs.data.raw import Matrix
 
 
 def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping[str, Any] | None = None) -> NodeData:
@@ -24,7 +20,7 @@ def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping
     mapped = config.with_absolute_paths().features if config.memory_map else None
     return NodeData(
         name=ready.name,
-        x=_features(ready.x) if mapped is None else mapped_features(mapped),
+        x=as_tensor(ready.x) if mapped is None else mapped_features(mapped),
         edge_index=torch.from_numpy(ready.edges),
         y=torch.from_numpy(ready.y),
         class_names=ready.class_names,
@@ -36,12 +32,3 @@ def load_data(config: DataConfig, graph: object | None = None, encoding: Mapping
         notes=ready.notes,
         mapped_from=mapped,
     )
-
-
-def _features(x: Matrix) -> Tensor:
-    if isinstance(x, np.ndarray):
-        return torch.from_numpy(x)
-    pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are implicitly)")
-        return torch.sparse_csr_tensor(pointers, columns, torch.from_numpy(x.data), x.shape, check_invariants=False)

@@ -1,7 +1,4 @@
-"""Feature matrices: their scaling, and the choice between the sparse and the dense form."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Feature matrices: the choice between the sparse and the dense form."""
 
 import numpy as np
 from scipy import sparse
@@ -33,28 +30,3 @@ def dense(x: Matrix) -> np.ndarray:
         require_memory(4 * rows * columns, f"A dense {rows:,} x {columns:,} feature matrix", "Use fewer features.")
         x = x.astype(np.float32, copy=False).toarray()
     return np.require(x, np.float32, ["C", "W"])
-
-
-def fit_scaling(x: Matrix, method: str) -> dict[str, Any]:
-    """What `scale` needs, in a form that can be saved with a model."""
-    if method != "standardize":
-        return {"method": method}
-    x = dense(x)
-    spread = x.std(axis=0, dtype=np.float64)
-    mean = x.mean(axis=0, dtype=np.float64)
-    return {"method": method, "mean": mean.tolist(), "spread": np.where(spread > 0, spread, 1).tolist()}
-
-
-def scale(x: Matrix, scaling: Mapping[str, Any]) -> Matrix:
-    match scaling["method"]:
-        case "binary":
-            return (x > 0).astype(np.float32)
-        case "rows":
-            totals = abs(x).sum(axis=1, dtype=np.float32)
-            totals[totals == 0] = 1
-            if isinstance(x, np.ndarray):
-                return x / totals[:, None]
-            return sparse.csr_array((x.data / np.repeat(totals, np.diff(x.indptr)), x.indices, x.indptr), x.shape)
-        case "standardize":
-            return (dense(x) - np.array(scaling["mean"], np.float32)) / np.array(scaling["spread"], np.float32)
-    return x

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import sparse
 from torch import Tensor
 
-from lightning_graphs.data.raw import UNLABELLED
+from lightning_graphs.data.raw import UNLABELLED, Matrix
 from lightning_graphs.data.reading import existing, map_matrix
 
 __all__ = ["UNLABELLED", "NodeData", "Split"]
@@ -90,6 +91,21 @@ class NodeData:
             digest.update(repr(tuple(tensor.shape)).encode())
             digest.update(tensor.contiguous().numpy().data)
         return digest.hexdigest()
+
+
+def as_tensor(x: Matrix) -> Tensor:
+    if isinstance(x, np.ndarray):
+        return torch.from_numpy(x)
+    pointers, columns = (torch.from_numpy(indices.astype(np.int64)) for indices in (x.indptr, x.indices))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are implicitly)")
+        return torch.sparse_csr_tensor(pointers, columns, torch.from_numpy(x.data), x.shape, check_invariants=False)
+
+
+def as_array(x: Tensor) -> Matrix:
+    if x.layout == torch.strided:
+        return x.numpy()
+    return sparse.csr_array((x.values().numpy(), x.col_indices().numpy(), x.crow_indices().numpy()), shape=x.shape)
 
 
 def mapped_features(path: str) -> Tensor:

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from lightning_graphs.config.data import DataConfig
+from lightning_graphs.config.fields import AUTO
 from lightning_graphs.data.benchmarks import SETS, read_benchmark
 from lightning_graphs.data.edges import adjacency, edge_list
 from lightning_graphs.data.limits import require_memory
-from lightning_graphs.data.matrices import cheaper_form, fit_scaling, is_mostly_zero, scale
+from lightning_graphs.data.matrices import cheaper_form, is_mostly_zero
 from lightning_graphs.data.npz import read_npz
 from lightning_graphs.data.raw import UNLABELLED, RawGraph
 from lightning_graphs.data.reading import existing, file_digest
+from lightning_graphs.data.scaling import WIDE, fit_scaling, scale, times_rows
 from lightning_graphs.data.splits import choose_splits
 from lightning_graphs.data.summary import describe_edges, describe_labels
 from lightning_graphs.data.synthetic import generate
 from lightning_graphs.errors import UserError
 
 _TABULAR = ("tables", "dgl", "frames", "networkx")
-_FEW_LABELS, _WIDE = 500, 100
+_FEW_LABELS = 500
 
 
 def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[str, Any] | None = None) -> RawGraph:
@@ -44,14 +46,15 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
         graph.notes.append(describe_edges(graph.edges, links, bool(config.directed)))
     graph.edges, graph.weights = edge_list(links), None if graph.weights is None else links.data
 
+    shown = _shown_nodes(graph.num_nodes, config)
     if encoding is None:
         _require_classes(graph)
         graph.splits = choose_splits(graph, config, benchmark.per_class_splits if benchmark else 0)
         graph.notes += describe_labels(graph) if own else []
+        method = config.normalize or (benchmark.normalize if benchmark else _usual_scaling(graph, kind))
+        method = "none" if method == AUTO and config.memory_map else method
         graph.encoding |= {
-            "scaling": fit_scaling(
-                graph.x, config.normalize or (benchmark.normalize if benchmark else _usual_scaling(graph, kind))
-            ),
+            "scaling": fit_scaling(graph.x if shown is None else graph.x[shown], method),
             "weighted": graph.weights is not None,
             "in_memory": given is not None,
             "files": {key: file_digest(getattr(config, key)) for key in config.given("nodes", "edges", "features")},
@@ -62,7 +65,8 @@ def prepare(config: DataConfig, given: object | None = None, encoding: Mapping[s
     else:
         _conform(graph, encoding)
     if not config.memory_map:
-        graph.x = cheaper_form(scale(graph.x, graph.encoding["scaling"]))
+        x = scale(graph.x, graph.encoding["scaling"])
+        graph.x = cheaper_form(x if shown is None else times_rows(x, shown))
     elif getattr(graph.x, "filename", None) is None or graph.encoding["scaling"]["method"] != "none":
         raise UserError(
             "data.memory_map needs data.features to be the features, whole and as they are. Drop the node table's "
@@ -104,6 +108,14 @@ def _read(kind: str, config: DataConfig, given: Any, encoding: Mapping[str, Any]
     return generate(config) if kind == "synthetic" else read_benchmark(str(config.name), config)
 
 
+def _shown_nodes(count: int, config: DataConfig) -> np.ndarray | None:
+    """A mask of the nodes that keep their features, unless all do."""
+    if not config.hide_features:
+        return None
+    hidden = min(round(config.hide_features * count), count - 1)
+    return np.random.default_rng(config.hide_seed or 0).permutation(count) >= hidden
+
+
 def _require_classes(graph: RawGraph) -> None:
     known, where = graph.y[graph.labelled], graph.label_source or graph.name
     if not len(known):
@@ -116,7 +128,7 @@ def _require_classes(graph: RawGraph) -> None:
 def _usual_scaling(graph: RawGraph, kind: str) -> str:
     """Few labels and a wide bag of words overfit unless the features are small. With many labels, that underfits."""
     few_labels = len(graph.splits[0].train) <= min(_FEW_LABELS, graph.x.shape[1])
-    if kind not in _TABULAR or not few_labels or graph.x.shape[1] < _WIDE or "own_feature_of" in graph.encoding:
+    if kind not in _TABULAR or not few_labels or graph.x.shape[1] < WIDE or "own_feature_of" in graph.encoding:
         return "none"
     if graph.x.min() < 0 or not is_mostly_zero(graph.x):
         return "none"

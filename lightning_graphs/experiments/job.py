@@ -4,8 +4,8 @@ import sys
 from pathlib import Path
 
 from lightning_graphs.config import Config, load_config
-from lightning_graphs.config.fields import flatten
-from lightning_graphs.config.loading import Overrides, nest_overrides
+from lightning_graphs.config.fields import AUTO, flatten
+from lightning_graphs.config.loading import Overrides, config_to_fit, nest_overrides
 from lightning_graphs.data.load import load_data
 from lightning_graphs.experiments import records, seeds
 from lightning_graphs.experiments.results import FitResult
@@ -24,14 +24,14 @@ def train(
 
     Args:
         graph: a PyTorch Geometric `Data`, or another graph in memory. None reads the data that the config names.
-        config: a file, or a shipped config's name.
+        config: a file, or a shipped config's name. None is `default`.
         overrides: `{"model.hidden": 32}`, or `["model.hidden=32"]`.
         resume: the id of a stopped run to continue, with the settings that it stored.
     """
     if graph is not None:
         # The config's own data set, and its settings for that set, have nothing to do with this graph.
         overrides = flatten(nest_overrides(overrides)) | {"data.name": None}
-    settings: Config = load_config(config, overrides)
+    settings: Config = load_config(config if resume else config_to_fit(config, overrides), overrides)
     return on_first_rank(settings.trainer, lambda: _train(graph, config, overrides, settings, resume))
 
 
@@ -41,7 +41,7 @@ def _train(
     if resume is not None:
         given = flatten(nest_overrides(overrides))
         if config is not None:
-            given |= {key: value for key, value in flatten(settings.to_dict()).items() if value is not None}
+            given |= {key: value for key, value in flatten(settings.to_dict()).items() if value not in (None, AUTO)}
         return seeds.resume(resume, Store(settings.tracking.uri, create=False), given, graph)
     data = load_data(settings.data, graph)
     for note in data.notes:

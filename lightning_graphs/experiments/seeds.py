@@ -39,10 +39,10 @@ def fit_seeds(
     first = Training(dataclasses.replace(config, runs=1), data)
     if idle := first.idle_settings + (["workers"] if pool.count == 1 < config.workers else []):
         print(f"Not used with these settings: {', '.join(idle)}.", file=sys.stderr)
-    if advice := first.advice():
-        print(advice, file=sys.stderr)
+    for line in filter(None, (first.adaptation, first.advice())):
+        print(line, file=sys.stderr)
     store = store or Store(config.tracking.uri)
-    config = dataclasses.replace(first.config, runs=config.runs)
+    config = dataclasses.replace(first.for_any_split, runs=config.runs)
     name = records.run_name(config, data)
     kind = "model" if config.runs == 1 else "seeds"
     run = run or store.start_run(config.tracking.experiment, name, kind, parent, tags)

@@ -12,6 +12,7 @@ import pandas as pd
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.config.loading import Overrides
 from lightning_graphs.config.reuse import reuse_changes
+from lightning_graphs.data.label_input import model_input
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData, Split
 from lightning_graphs.data.prepare import kind_of
@@ -69,6 +70,7 @@ def load_trained(run_id: str, overrides: Overrides = (), graph: object | None = 
         with run.reading(f"{MODEL_FILES}/{PREDICTIONS_FILE}") as path:
             split = split_on(data, pd.read_parquet(path, columns=["id", "split"]), checkpoint, model)
         data = dataclasses.replace(data, splits=[split] * (checkpoint.split + 1))
+    data = model_input(data, data.splits[checkpoint.split], config)
     return Trained(run, checkpoint, model, data, config.files() + checkpoint.config.data.files())
 
 

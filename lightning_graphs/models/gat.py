@@ -1,9 +1,12 @@
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
 from lightning_graphs import ops
 from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
 from lightning_graphs.models.layers import gain_before, glorot, layer_plan, through_stack
+from lightning_graphs.models.residual import Norm, stack
 from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern
 
 
@@ -25,16 +28,21 @@ class GAT(NodeModel):
         dropout: float = 0.5,
         input_dropout: float | None = None,
         attention_dropout: float = 0,
+        residual: bool | None = None,
+        norm: Norm | None = None,
     ) -> None:
         super().__init__()
         self.hops = depth
         plan = layer_plan(
             in_channels, hidden * heads, out_channels, depth, rate_or(input_dropout, dropout), dropout, "elu"
         )
-        self.layers = nn.ModuleList(
-            AttentionLayer(*layer, heads, attention_dropout, average=index == depth - 1)
-            for index, layer in enumerate(plan)
+        self.layers = stack(
+            partial(AttentionLayer, heads=heads, attention_dropout=attention_dropout, average=False),
+            plan[:-1],
+            residual,
+            norm,
         )
+        self.layers.append(AttentionLayer(*plan[-1], heads, attention_dropout, average=True))
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         return through_stack(self.layers, x, graph.patterns(len(self.layers)))

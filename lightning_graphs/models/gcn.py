@@ -1,7 +1,6 @@
-from torch import nn
-
 from lightning_graphs.models.base import NodeModel, Output, rate_or
 from lightning_graphs.models.layers import GraphConvolution, gain_before, layer_plan, through_stack
+from lightning_graphs.models.residual import Norm, stack
 from lightning_graphs.ops import AnyGraph, Matrix
 
 
@@ -20,11 +19,13 @@ class GCN(NodeModel):
         depth: int = 2,
         dropout: float = 0.5,
         input_dropout: float | None = None,
+        residual: bool | None = None,
+        norm: Norm | None = None,
     ) -> None:
         super().__init__()
         self.hops = depth
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = nn.ModuleList(GraphConvolution(*layer, gain_before(layer[2])) for layer in plan)
+        self.layers = stack(lambda *layer: GraphConvolution(*layer, gain_before(layer[2])), plan, residual, norm)
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         return through_stack(self.layers, x, graph.matrices("symmetric", len(self.layers)))

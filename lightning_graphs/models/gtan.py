@@ -6,7 +6,16 @@ from torch import Tensor, nn
 from lightning_graphs import ops
 from lightning_graphs.models.base import rate_or
 from lightning_graphs.models.layers import Dense
-from lightning_graphs.models.tree import GAIN, Aggregation, GraphTreeNetwork, hop_dropouts, hop_layers, input_mlp
+from lightning_graphs.models.residual import Norm
+from lightning_graphs.models.tree import (
+    GAIN,
+    Aggregation,
+    Bypass,
+    GraphTreeNetwork,
+    hop_dropouts,
+    hop_layers,
+    input_mlp,
+)
 from lightning_graphs.ops import Activation
 
 
@@ -53,15 +62,19 @@ class GTAN(GraphTreeNetwork):
         final_relu: bool = False,
         attention_init: Literal["glorot", "zero"] = "glorot",
         shared_attention: bool = False,
+        norm: Norm | None = None,
+        feature_gates: bool | None = None,
+        bypass: float | None = None,
     ) -> None:
         super().__init__(
-            input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout),
+            input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout, norm, feature_gates),
             AttentionSum(hidden, 1 if shared_attention else depth, attention_init),
             Dense(hidden, out_channels, gain=GAIN),
             hop_dropouts(rate_or(hop_dropout, dropout), depth, dropout_every_hop),
             activation="elu",
             hop_transforms=hop_layers(hidden, depth) if self.transforms_each_hop else (),
             final_activation="relu" if final_relu else "identity",
+            bypass=Bypass(hidden, out_channels, bypass) if bypass else None,
         )
 
 

@@ -5,7 +5,16 @@ from torch import Tensor
 from lightning_graphs import ops
 from lightning_graphs.models.base import rate_or
 from lightning_graphs.models.layers import Dense
-from lightning_graphs.models.tree import GAIN, Aggregation, GraphTreeNetwork, hop_dropouts, hop_layers, input_mlp
+from lightning_graphs.models.residual import Norm
+from lightning_graphs.models.tree import (
+    GAIN,
+    Aggregation,
+    Bypass,
+    GraphTreeNetwork,
+    hop_dropouts,
+    hop_layers,
+    input_mlp,
+)
 from lightning_graphs.ops import Activation, AnyGraph, Hop
 
 
@@ -50,15 +59,19 @@ class GTCN(GraphTreeNetwork):
         input_layers: int = 1,
         final_relu: bool = False,
         normalization: Literal["symmetric", "row"] = "symmetric",
+        norm: Norm | None = None,
+        feature_gates: bool | None = None,
+        bypass: float | None = None,
     ) -> None:
         super().__init__(
-            input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout),
+            input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout, norm, feature_gates),
             NormalizedSum(normalization),
             Dense(hidden, out_channels, gain=GAIN),
             hop_dropouts(rate_or(hop_dropout, dropout), depth, dropout_every_hop),
             activation="relu" if self.transforms_each_hop else "identity",
             hop_transforms=hop_layers(hidden, depth) if self.transforms_each_hop else (),
             final_activation="relu" if final_relu else "identity",
+            bypass=Bypass(hidden, out_channels, bypass) if bypass else None,
         )
 
 

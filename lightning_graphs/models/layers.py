@@ -1,7 +1,7 @@
 """Layers that several models use."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -44,9 +44,25 @@ class Dense(nn.Module):
         """The input and output dropout that apply now."""
         return (self.input_dropout, self.dropout) if self.training else (0, 0)
 
+    def transform(self) -> Tensor:
+        return self.weight
+
     def forward(self, x: Matrix) -> Tensor:
         before, after = self.rates
-        return ops.linear(x, self.weight, self.bias, input_dropout=before, activation=self.activation, dropout=after)
+        return ops.linear(
+            x, self.transform(), self.bias, input_dropout=before, activation=self.activation, dropout=after
+        )
+
+
+class GatedDense(Dense):
+    """With a learned factor for each input. Weight decay on both then acts as a group lasso, and few inputs remain."""
+
+    def __init__(self, in_channels: int, *settings: Any, **named: Any) -> None:
+        super().__init__(in_channels, *settings, **named)
+        self.gates = nn.Parameter(torch.ones(in_channels, 1))
+
+    def transform(self) -> Tensor:
+        return self.gates * self.weight
 
 
 class GraphConvolution(Dense):

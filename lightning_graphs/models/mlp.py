@@ -1,7 +1,6 @@
-from torch import nn
-
 from lightning_graphs.models.base import NodeModel, Output, rate_or
 from lightning_graphs.models.layers import Dense, layer_plan, through_stack
+from lightning_graphs.models.residual import Norm, stack
 from lightning_graphs.ops import AnyGraph, Matrix
 
 
@@ -19,10 +18,11 @@ class MLP(NodeModel):
         depth: int = 2,
         dropout: float = 0.5,
         input_dropout: float | None = None,
+        norm: Norm | None = None,
     ) -> None:
         super().__init__()
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = nn.ModuleList(Dense(*layer) for layer in plan)
+        self.layers = stack(Dense, plan, False, norm)
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         return through_stack(self.layers, x)

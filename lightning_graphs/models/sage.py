@@ -8,6 +8,7 @@ from torch.nn.utils.rnn import PackedSequence
 from lightning_graphs import ops
 from lightning_graphs.models.base import NodeModel, Output, leading, rate_or
 from lightning_graphs.models.layers import Dense, glorot, layer_plan, through_stack
+from lightning_graphs.models.residual import Norm, stack
 from lightning_graphs.ops import Activation, AnyGraph, Matrix, Pattern, RowBlocks, SparseMatrix
 
 Aggregator = Literal["mean", "max", "lstm"]
@@ -30,13 +31,15 @@ class GraphSAGE(NodeModel):
         dropout: float = 0.5,
         input_dropout: float | None = None,
         aggregator: Aggregator = "mean",
+        residual: bool | None = None,
+        norm: Norm | None = None,
     ) -> None:
         super().__init__()
         if aggregator not in ("mean", "max", "lstm"):
             raise ValueError(f"The aggregator is mean, max or lstm, not {aggregator!r}.")
         self.hops, self.aggregator, self.replayable = depth, aggregator, aggregator != "lstm"
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = nn.ModuleList(SageLayer(*layer, aggregator, hidden) for layer in plan)
+        self.layers = stack(lambda *layer: SageLayer(*layer, aggregator, hidden), plan, residual, norm)
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         graph = graph if self.aggregator == "mean" else graph.sparse

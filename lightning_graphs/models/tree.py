@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
+import torch
 from torch import Tensor, nn
 
 from lightning_graphs import ops
-from lightning_graphs.models.base import NodeModel, Output
-from lightning_graphs.models.layers import Dense
+from lightning_graphs.models.base import NodeModel, Output, leading
+from lightning_graphs.models.layers import Dense, GatedDense, glorot
+from lightning_graphs.models.residual import LayerPlan, Norm, stack
 from lightning_graphs.ops import Activation, AnyGraph, Matrix
 
 GAIN = math.sqrt(2)
@@ -30,6 +33,29 @@ class Aggregation(nn.Module):
         raise NotImplementedError
 
 
+class Bypass(nn.Module):
+    """strength · (z_u W₁ + mean of u's neighbours' z_v W₂), a residual that is added to the logits.
+
+    The tree blends a node with its neighbours. Kept apart, they serve where neighbours tend to differ in class.
+    """
+
+    def __init__(self, hidden: int, out_channels: int, strength: float) -> None:
+        super().__init__()
+        self.own_weight, self.neighbour_weight = glorot(hidden, out_channels), glorot(hidden, out_channels)
+        self.strength = strength
+
+    def forward(self, logits: Tensor, mean: Matrix, z: Tensor, own: Tensor | None = None) -> Tensor:
+        """`own` is the targets' z, where they do not read it from the leading rows of `z`."""
+        own = leading(z, mean.shape[0]) if own is None else own
+        messages = ops.linear(leading(z, mean.shape[1]), self.strength * self.neighbour_weight)
+        return ops.hop(mean, messages, z=logits + ops.linear(own, self.strength * self.own_weight))
+
+    @staticmethod
+    def read(mean: Matrix, z: Tensor) -> list[Tensor]:
+        """What its two weights act on."""
+        return [leading(z, mean.shape[0]), ops.hop(mean, leading(z, mean.shape[1]))]
+
+
 class GraphTreeNetwork(NodeModel):
     """h_u^k = f_k(aggregate(φ(x_u), {h_v^(k+1) for u's neighbours v})), from h^L = φ(x) down to h^0 (equation 1).
 
@@ -41,6 +67,7 @@ class GraphTreeNetwork(NodeModel):
         activation: the end of each f_k.
         hop_transforms: the rest of each f_k, before the activation; by default nothing.
         final_activation: applied to h^0 before the classifier.
+        bypass: see `Bypass`.
     """
 
     def __init__(
@@ -52,8 +79,10 @@ class GraphTreeNetwork(NodeModel):
         activation: Activation = "identity",
         hop_transforms: Sequence[nn.Module] = (),
         final_activation: Activation = "identity",
+        bypass: Bypass | None = None,
     ) -> None:
         super().__init__()
+        self.bypass = bypass
         self.hops = len(dropouts)
         self.input_transform, self.aggregation, self.classifier = input_transform, aggregation, classifier
         self.hop_transforms = nn.ModuleList(hop_transforms)
@@ -70,6 +99,14 @@ class GraphTreeNetwork(NodeModel):
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         z = self.input_transform(x)
+        output = self._classify(z, graph, logits_only)
+        if self.bypass is None:
+            return output
+        mean = graph.matrices("mean", len(self.dropouts))[-1]
+        embedding = None if logits_only else torch.cat([output.embedding, *self.bypass.read(mean, z)], 1)  # type: ignore[list-item]
+        return Output(self.bypass(output.logits, mean, z), embedding)
+
+    def _classify(self, z: Tensor, graph: AnyGraph, logits_only: bool) -> Output:
         dropping = self.training and any(self.dropouts)
         if logits_only and not dropping and self.is_linear:
             weight, bias = self.classifier.get_parameter("weight"), self.classifier.get_parameter("bias")
@@ -99,10 +136,22 @@ def _is_affine(classifier: nn.Module) -> bool:
     return type(classifier) is Dense and classifier.activation == "identity" and classifier.rates == (0, 0)
 
 
-def input_mlp(in_channels: int, hidden: int, layers: int, input_dropout: float, dropout: float) -> nn.Module:
+def input_mlp(
+    in_channels: int,
+    hidden: int,
+    layers: int,
+    input_dropout: float,
+    dropout: float,
+    norm: Norm | None = None,
+    gated: bool | None = None,
+) -> nn.Module:
     """The paper's φ: z = dropout(ReLU(linear(dropout(x)))), with further such layers on request."""
-    further = (Dense(hidden, hidden, "relu", 0, dropout, GAIN) for _ in range(layers - 1))
-    return nn.Sequential(Dense(in_channels, hidden, "relu", input_dropout, dropout, GAIN), *further)
+    first: LayerPlan = (in_channels, hidden, "relu", input_dropout, dropout)
+    further: LayerPlan = (hidden, hidden, "relu", 0, dropout)
+    return nn.Sequential(
+        *stack(partial(GatedDense if gated else Dense, gain=GAIN), [first], False, norm),
+        *stack(partial(Dense, gain=GAIN), [further] * (layers - 1), False, norm),
+    )
 
 
 def hop_dropouts(rate: float, depth: int, every_hop: bool) -> list[float]:

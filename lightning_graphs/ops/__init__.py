@@ -19,7 +19,7 @@ from lightning_graphs.ops.primitives import (
     quadratic,
     unit_rows,
 )
-from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix
+from lightning_graphs.ops.sparse import Matrix, Pattern, SparseMatrix, scale_rows
 
 __all__ = [
     "Activation",
@@ -49,5 +49,6 @@ __all__ = [
     "project",
     "quadratic",
     "row_range",
+    "scale_rows",
     "unit_rows",
 ]

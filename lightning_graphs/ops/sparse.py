@@ -92,7 +92,7 @@ class SparseMatrix:
     @cached_property
     def transposed(self) -> "SparseMatrix":
         pattern, order = self.pattern.transposed
-        return SparseMatrix(pattern, self.values[order])
+        return SparseMatrix(pattern, self.values.index_select(0, order))
 
     @cached_property
     def is_symmetric(self) -> bool:
@@ -119,6 +119,17 @@ class SparseMatrix:
 
 
 Matrix = Tensor | SparseMatrix
+
+
+def scale_rows(x: Matrix, factors: Tensor, first_column: int = 0) -> Matrix:
+    """`x` with each row, from `first_column` on, times its factor. A sparse `x` keeps its pattern."""
+    if isinstance(x, Tensor):
+        scaled = x[:, first_column:] * factors[:, None]
+        return torch.cat([x[:, :first_column], scaled], 1) if first_column else scaled
+    plans, key = x.pattern.plans, ("factor of each entry", first_column)
+    if key not in plans:
+        plans[key] = torch.where(x.pattern.indices >= first_column, x.pattern.rows(), x.shape[0])
+    return SparseMatrix(x.pattern, x.values * torch.cat([factors, factors.new_ones(1)]).index_select(0, plans[key]))
 
 
 def check_size(*counts: int) -> None:

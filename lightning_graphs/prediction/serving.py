@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from lightning_graphs.data.label_input import model_input
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData, Split
 from lightning_graphs.data.prepare import kind_of
@@ -72,7 +73,9 @@ class ServedModel:
         config = dataclasses.replace(self.checkpoint.config.data, features=None).for_kind(kind_of(graph))
         data = load_data(config, graph, self.checkpoint.encoding)
         split = split_on(data, self.stored, self.checkpoint, self.model)
-        return prediction_table(model_output(self.model, data), data, split, self.checkpoint)
+        return prediction_table(
+            model_output(self.model, model_input(data, split, config)), data, split, self.checkpoint
+        )
 
     def _for_ids(self, ids: Any) -> pd.DataFrame:
         names = [str(name) for name in np.ravel(np.asarray(ids, dtype=object))]

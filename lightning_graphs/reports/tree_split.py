@@ -43,7 +43,10 @@ def unroll(model: GraphTreeNetwork, x: Matrix, graph: Graph, target: int) -> Unr
             attention.append(hop)
         sums = ops.hop(hop.neighbours, h, hop.own, initial[-1])
         h = _gated(model.hop_transforms[step](sums) if model.hop_transforms else sums, model.activation)
-    return Unrolled(model.classifier(_gated(h, model.final_activation))[0, target], initial[::-1], attention[::-1])
+    logits = model.classifier(_gated(h, model.final_activation))
+    if model.bypass is not None:
+        logits = model.bypass(logits, graph.matrices("mean", len(model.dropouts))[-1], *initial[-2:])
+    return Unrolled(logits[0, target], initial[::-1], attention[::-1])
 
 
 def _gated(sums: Tensor, activation: Activation) -> Tensor:

@@ -5,6 +5,7 @@ from typing import Any
 
 from lightning_graphs.config import Config, override
 from lightning_graphs.config.fields import flatten
+from lightning_graphs.config.loss import CONSISTENCY_DEFAULTS
 from lightning_graphs.errors import UserError
 from lightning_graphs.models import NodeModel, build_model
 from lightning_graphs.models.registry import model_class, model_defaults, resolve_settings
@@ -23,6 +24,9 @@ def resolved(config: Config) -> Config:
         changes["loss.reduction"] = given["reduction"] or changes["model.reduction"]
         del changes["model.reduction"]
     changes |= {f"loss.{key}": weight for key, weight in weights.items() if key in given and given[key] is None}
+    if config.loss.consistency:
+        unset = (key for key in CONSISTENCY_DEFAULTS if getattr(config.loss, key) is None)
+        changes |= {f"loss.{key}": CONSISTENCY_DEFAULTS[key] for key in unset}
     # A model of the user's may have settings that the schema does not know. Those keep their defaults.
     known = flatten(Config().to_dict()).keys()
     return override(config, {key: value for key, value in changes.items() if key in known})
@@ -41,7 +45,8 @@ def loss_weights(config: Config, model: NodeModel) -> dict[str, float]:
 def idle_settings(config: Config, model: NodeModel) -> list[str]:
     """The keys that `config` sets and that `model`'s other settings leave with no effect."""
     given = flatten(config.to_dict())
-    return sorted(key for key in model.idle_settings() if given.get(key) is not None)
+    idle = model.idle_settings() | {f"loss.{key}" for key in CONSISTENCY_DEFAULTS if not config.loss.consistency}
+    return sorted(key for key in idle if given.get(key) is not None)
 
 
 def _model_settings(config: Config) -> dict[str, Any]:

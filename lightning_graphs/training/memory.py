@@ -14,9 +14,10 @@ from lightning_graphs.config import Config, override
 from lightning_graphs.data.datamodule import GraphDataModule, features_of
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import UserError
-from lightning_graphs.models import NodeModel
+from lightning_graphs.models import NodeModel, Output
 from lightning_graphs.ops import Graph
 from lightning_graphs.training.assembly import model_for
+from lightning_graphs.training.consistency import drop_nodes
 
 # With more hops than this, sampled neighbourhoods take in most of a graph.
 DEEP_HOPS = 3
@@ -32,7 +33,7 @@ def require_room(config: Config, model: NodeModel, source: GraphDataModule, trai
     data, device = source.data, trainer.strategy.root_device
     batches, sharing = config.data.batch_size is not None, 1 if device.type == "cuda" else trainer.num_devices
     free, clusters = _free_bytes(device), max(model.counts, default=0)
-    if sharing * _upper_bound(model, data) < free:
+    if sharing * (config.loss.consistency_passes or 1) * _upper_bound(model, data) < free:
         return
 
     def for_clusters(nodes: float) -> float:
@@ -105,7 +106,10 @@ def _peak(config: Config, data: NodeData, nodes: int, training: bool) -> int:
             model(x, graph)
             return tally.peak
         rows = torch.arange(min(scored, nodes))
-        if model.hops is None:
+        if config.loss.consistency:
+            noisy = (drop_nodes(x, config.loss.node_dropout or 0) for _ in range(config.loss.consistency_passes or 1))
+            output = Output(torch.cat([model(each, graph, logits_only=True).logits for each in noisy]))
+        elif model.hops is None:
             output = model.run_for(x, graph, rows)
         else:
             near, seen = graph.around(rows, model.hops)

@@ -10,9 +10,14 @@ from torch import Tensor
 from lightning_graphs.data.node_data import NodeData
 
 
+def widened(logits: Tensor) -> Tensor:
+    """Half precision is too coarse for a loss."""
+    return logits if logits.dtype == torch.float64 else logits.float()
+
+
 def task_loss(logits: Tensor, y: Tensor, class_weights: Tensor | None = None) -> Tensor:
     """Cross-entropy; for multi-label targets, binary cross-entropy on each label."""
-    logits = logits if logits.dtype == torch.float64 else logits.float()
+    logits = widened(logits)
     weights = None if class_weights is None else class_weights.to(logits.dtype)
     if y.dim() == 2:
         return F.binary_cross_entropy_with_logits(logits, y.to(logits.dtype), pos_weight=weights)

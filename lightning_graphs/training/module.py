@@ -1,7 +1,8 @@
 """The one LightningModule, which trains any model."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pytorch_lightning as pl
@@ -11,8 +12,11 @@ from torch.optim import Optimizer, lr_scheduler
 
 from lightning_graphs.config.schema import Config
 from lightning_graphs.data.datamodule import Batch, whole_graph
+from lightning_graphs.data.label_input import hide_labels
 from lightning_graphs.importing import construct, import_class
 from lightning_graphs.models import NodeModel, Output
+from lightning_graphs.ops import Graph
+from lightning_graphs.training.consistency import consistency_loss, drop_nodes, warmed
 from lightning_graphs.training.metrics import SCORES, task_loss
 
 
@@ -29,6 +33,11 @@ class NodeClassifier(pl.LightningModule):
         self.validation_scores = list(dict.fromkeys(["loss", "accuracy", config.early_stopping.monitor[len("val_") :]]))
         self.epoch_values: dict[str, Tensor] = {}
         self._needs_preparing = True
+        # A tensor, so that a recorded step follows it.
+        self.warmth: Tensor
+        self.register_buffer("warmth", torch.ones(()), persistent=False)
+        # The last pass with no noise over a whole graph: its step, graph and logits.
+        self._clean: tuple[int, Graph, Tensor] | None = None
 
     def forward(self, batch: Batch) -> Output:
         """The model's output, with logits for the batch's labelled nodes alone."""
@@ -38,25 +47,67 @@ class NodeClassifier(pl.LightningModule):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`train_loss`, which is minimised; and where it has several terms, each of them unweighted."""
-        output = self(batch)
-        total = task = self.task_loss(output.logits, batch.y)
-        for name, term in output.losses.items():
+        fed, learned = batch, None
+        if shown := self.config.data.label_input:
+            x, learned = hide_labels(batch, shown, len(self.trainer.datamodule.data.class_names))  # type: ignore[attr-defined]
+            fed = Batch(x, batch.graph, batch.y, batch.rows)
+
+        def task_loss(logits: Tensor) -> Tensor:
+            return (
+                self.task_loss(logits, batch.y)
+                if learned is None
+                else self.task_loss(logits[learned], batch.y[learned])
+            )
+
+        settings = self.config.loss
+        if settings.consistency:
+            assert batch.rows is not None
+            clean = self._clean_logits(batch) if settings.consistency_passes == 1 else None
+            outputs = [
+                self.model(drop_nodes(fed.x, settings.node_dropout or 0), batch.graph, logits_only=True)
+                for _ in range(settings.consistency_passes or 1)
+            ]
+            task = _mean([task_loss(output.logits.index_select(0, batch.rows)) for output in outputs])
+            terms = {name: _mean([output.losses[name] for output in outputs]) for name in outputs[0].losses}
+            drift = consistency_loss([output.logits for output in outputs], clean, settings, batch.y.dim() == 2)
+            total, further = torch.addcmul(task, drift, self.warmth, value=settings.consistency), {"consistency": drift}
+        else:
+            output = self(fed)
+            total = task = task_loss(output.logits)
+            terms, further = output.losses, {}
+        for name, term in terms.items():
             if self.loss_weights[name]:
                 total = torch.add(total, term, alpha=self.loss_weights[name])
-        terms = {"task": task, **output.losses} if output.losses else {}
-        return {"train_loss": total, **{f"train_{name}_loss": term for name, term in terms.items()}}
+        logged = {"task": task, **terms, **further} if terms or further else {}
+        return {"train_loss": total, **{f"train_{name}_loss": term for name, term in logged.items()}}
+
+    def _clean_logits(self, batch: Batch) -> Tensor:
+        """Of all nodes. Validation works them out, and the next step takes them as its target."""
+        if self._clean is not None and self._clean[:2] == (self.global_step, batch.graph):
+            return self._clean[2]
+        with torch.no_grad(), _evaluating(self.model):
+            return self.model(batch.x, batch.graph, logits_only=True).logits
 
     def task_loss(self, logits: Tensor, y: Tensor) -> Tensor:
         return task_loss(logits, y, self.class_weights)
 
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> dict[str, Tensor]:
-        logits = self(batch).logits
+        # A step that is recorded on a GPU cannot take over another's result.
+        if self.config.loss.consistency and batch.rows is not None and self.device.type == "cpu":
+            everywhere = self.model(batch.x, batch.graph, logits_only=True).logits
+            self._clean, logits = (self.global_step, batch.graph, everywhere), everywhere.index_select(0, batch.rows)
+        else:
+            logits = self(batch).logits
         return {f"{part}_{name}": SCORES[name](logits, batch.y) for name in names}
 
     def on_fit_start(self) -> None:
         if self._needs_preparing:
             self.prepare_model()
             self._needs_preparing = False
+
+    def on_train_epoch_start(self) -> None:
+        if self.config.loss.consistency:
+            self.warmth.fill_(warmed(self.config.loss, self.current_epoch))
 
     def prepare_model(self) -> None:
         whole = whole_graph(self.trainer.datamodule.data, self.device, self.dtype)  # type: ignore[attr-defined, arg-type]
@@ -117,3 +168,19 @@ class NodeClassifier(pl.LightningModule):
             "optimizer": optimizer,
             "lr_scheduler": {"scheduler": scheduler, "monitor": monitor, "frequency": every},
         }
+
+
+def _mean(terms: Sequence[Tensor]) -> Tensor:
+    return terms[0] if len(terms) == 1 else torch.stack(list(terms)).mean()
+
+
+@contextmanager
+def _evaluating(model: NodeModel) -> Iterator[None]:
+    """Afterwards each part has its mode back, also one that a user keeps frozen."""
+    modes = [(part, part.training) for part in model.modules()]
+    model.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training

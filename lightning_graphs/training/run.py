@@ -13,11 +13,13 @@ import torch
 
 from lightning_graphs.config import Config, override
 from lightning_graphs.data.datamodule import GraphDataModule
+from lightning_graphs.data.label_input import model_input
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.errors import UserError
 from lightning_graphs.models import Output
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.training import assembly, random_state
+from lightning_graphs.training.adaptation import adapted
 from lightning_graphs.training.allocator import reusing_memory
 from lightning_graphs.training.callbacks import BestWeights, History, Progress, StepProgress
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
@@ -70,16 +72,21 @@ class Training:
     output: Output  # The best weights' output on the whole graph, once trained.
 
     def __init__(self, config: Config, data: NodeData, callbacks: Sequence[pl.Callback] = ()) -> None:
-        self.config, self.data = assembly.resolved(config), data
-        self.split_index = config.seed % len(data.splits)
+        self.data, self.split_index = data, config.seed % len(data.splits)
         self.split = data.splits[self.split_index]
+        given = assembly.resolved(config)
+        self.config, self.adaptation = adapted(given, data, self.split)
+        self._inputs = model_input(data, self.split, config.data)
         self._check_monitor()
 
         random_state.seed_all(config.seed)
-        self.model = assembly.model_for(self.config, data.num_features, data.num_classes, data.num_nodes)
+        self.model = assembly.model_for(self.config, self._inputs.num_features, data.num_classes, data.num_nodes)
         self._random_state = random_state.capture(_CPU)
         self.idle_settings = assembly.idle_settings(config, self.model)
-        self.config = override(self.config, dict.fromkeys(self.model.idle_settings() - set(self.idle_settings)))
+        unused = dict.fromkeys(self.model.idle_settings() - set(self.idle_settings))
+        self.config = override(self.config, unused)
+        # The same, but with each `auto` still open.
+        self.for_any_split = override(given, unused) if self.adaptation else self.config
         balanced = config.loss.class_weights == "balanced"
         class_weights = balanced_weights(data.y[self.split.train], data.num_classes) if balanced else None
 
@@ -100,16 +107,17 @@ class Training:
 
     def _feeding(self) -> tuple[type[NodeClassifier], GraphDataModule]:
         model, settings = self.model, self.config.data
+        # Consistency is a loss on all nodes, so a batch cannot be cut down to what its labelled nodes see.
+        hops = None if self.config.loss.consistency else model.hops
         if settings.batch_size is None and self.trainer.world_size == 1:
-            return GpuClassifier, GraphDataModule(self.data, self.split_index, model.hops)
+            return GpuClassifier, GraphDataModule(self._inputs, self.split_index, hops)
         if settings.batch_size is not None and model.batch_hops is None:
             raise UserError(f"The model {self.config.model.name} needs all nodes at once. Remove data.batch_size.")
         from lightning_graphs.data.batches import BatchDataModule  # A full-batch run has no use for Numba's sampler.
         from lightning_graphs.training.batch_module import BatchClassifier
 
-        source = BatchDataModule(
-            self.data, self.split_index, model.hops, model.batch_hops or 0, settings, self.config.seed
-        )
+        reach = model.batch_hops or 0 if model.hops is None else model.hops
+        source = BatchDataModule(self._inputs, self.split_index, hops, reach, settings, self.config.seed)
         return BatchClassifier, source
 
     def advice(self) -> str | None:
@@ -178,7 +186,7 @@ class Training:
         return Checkpoint(
             config=self.config,
             state_dict={name: value.cpu() for name, value in self.model.state_dict().items()},
-            num_features=data.num_features,
+            num_features=self._inputs.num_features,
             num_nodes=data.num_nodes,
             class_names=list(data.class_names),
             multi_label=data.multi_label,

@@ -1,0 +1,55 @@
+"""The `loss` section."""
+
+from dataclasses import dataclass
+
+from lightning_graphs.config.fields import setting
+
+# What the keys that only consistency training reads come to when it is on and they are unset.
+CONSISTENCY_DEFAULTS = {
+    "node_dropout": 0.5,
+    "consistency_passes": 1,
+    "consistency_temperature": 0.5,
+    "consistency_warmup": 100,
+    "consistency_confidence": 0.0,
+    "consistency_distance": "cross_entropy",
+}
+
+
+@dataclass
+class LossConfig:
+    frobenius: float | None = setting(None, "GRAHIES: weight of ‖A - S Sᵀ‖. Default 1.", at_least=0)
+    entropy: float | None = setting(None, "GRAHIES: weight of each node's assignment entropy. Default 1.", at_least=0)
+    balance: float | None = setting(None, "GRAHIES: weight of the term that fills all clusters. Default 0.", at_least=0)
+    reduction: str | None = setting(
+        None,
+        "GRAHIES: `mean` (default) divides a level's terms by its node count; `sum` is equation 12 as printed.",
+        choices=("mean", "sum"),
+    )
+    class_weights: str = setting(
+        "none", "`balanced` weighs each class by its inverse share of the training nodes.", choices=("none", "balanced")
+    )
+
+    consistency: float = setting(
+        0.0, "Weight of the term that pulls noisy predictions toward sharpened ones.", at_least=0, auto=True
+    )
+    node_dropout: float | None = setting(
+        None, "Consistency: share of nodes that lose all features in a noisy pass. Default 0.5.", at_least=0, below=1
+    )
+    consistency_passes: int | None = setting(
+        None,
+        "Noisy passes a step. The target is their mean or, with 1 (default), a pass with no noise.",
+        at_least=1,
+        at_most=64,
+    )
+    consistency_temperature: float | None = setting(
+        None, "Below 1 it sharpens the target. Default 0.5.", at_least=0.001, at_most=1
+    )
+    consistency_warmup: int | None = setting(
+        None, "Epochs over which the weight rises to `consistency`. Default 100.", at_least=0
+    )
+    consistency_confidence: float | None = setting(
+        None, "Only nodes whose likeliest class is likelier than this count. Default 0.", at_least=0, below=1
+    )
+    consistency_distance: str | None = setting(
+        None, "From a prediction to its target. Default `cross_entropy`.", choices=("cross_entropy", "squared")
+    )

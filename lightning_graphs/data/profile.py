@@ -1,0 +1,71 @@
+"""A few figures that say what kind of graph this is. They read no label but the training nodes'."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lightning_graphs.data.node_data import NodeData, Split, as_array
+
+# Training nodes that are compared, pair by pair, and neighbours that are read of each.
+_MOST_NODES, _MOST_NEIGHBOURS = 1000, 50
+# Standard errors by which classes must differ in their features for those to say anything of the edges.
+_CLEAR_SIGNAL = 4
+
+
+@dataclass(frozen=True)
+class Profile:
+    nodes: int
+    features: int
+    labels: int
+    degree: float
+    featureless: bool
+    # How much of what sets a node's class apart in its features is also in its neighbours': near 1 where like links
+    # to like, 0 where links ignore class, negative where they avoid it. None where the features do not show it.
+    likeness: float | None
+
+    @staticmethod
+    def of(data: NodeData, split: Split) -> "Profile":
+        featureless = bool(data.encoding.get("featureless") or "own_feature_of" in data.encoding)
+        degree = data.edge_index.shape[1] / data.num_nodes
+        likeness = None if featureless else _likeness(data, split.train.numpy())
+        return Profile(data.num_nodes, data.num_features, len(split.train), degree, featureless, likeness)
+
+
+def _likeness(data: NodeData, train: np.ndarray) -> float | None:
+    """It compares different nodes of one class, so it needs no edge between two labelled nodes."""
+    rng = np.random.default_rng(0)
+    nodes, means = _neighbour_means(data, np.sort(rng.permutation(train)[:_MOST_NODES]), rng)
+    if len(nodes) < 3:
+        return None
+    x, y = as_array(data.x), data.y[nodes].numpy()
+    own, marks = x[nodes], y if data.multi_label else (y[:, None] == np.unique(y)).astype(np.float32)
+    same_class = _centred_products(marks, marks)
+    own_terms = same_class * _centred_products(own, own)
+    signal = own_terms.sum()
+    if signal <= _CLEAR_SIGNAL * np.sqrt(2 * np.square(own_terms).sum()):
+        return None
+    return float((same_class * _centred_products(means @ x, own)).sum() / signal)
+
+
+def _neighbour_means(data: NodeData, nodes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Any]:
+    """Those of `nodes` that have neighbours, and the matrix that averages over a sample of each one's."""
+    row_of = np.full(data.num_nodes, -1, np.int32)
+    row_of[nodes] = np.arange(len(nodes))
+    sources, targets = data.edge_index.numpy()
+    edges = np.flatnonzero(row_of[targets] >= 0)
+    rows = row_of[targets[edges]]
+    edges = edges[rng.random(len(edges)) * np.bincount(rows)[rows] < _MOST_NEIGHBOURS]
+    linked, rows, counts = np.unique(targets[edges], return_inverse=True, return_counts=True)
+    weights = (1 / counts[rows]).astype(np.float32)
+    return linked, sparse.csr_array((weights, (rows, sources[edges])), shape=(len(linked), data.num_nodes))
+
+
+def _centred_products(left: Any, right: Any) -> np.ndarray:
+    """The dot product of each two different rows, with each side's mean taken off."""
+    products = left.astype(np.float64) @ right.astype(np.float64).T
+    products = products.toarray() if sparse.issparse(products) else products
+    products = products - products.mean(0) - products.mean(1, keepdims=True) + products.mean()
+    np.fill_diagonal(products, 0)
+    return products

@@ -1,0 +1,37 @@
+"""What a setting of `auto` comes to on a graph. docs/choosing.md gives the reasons."""
+
+from lightning_graphs.config import Config, override
+from lightning_graphs.config.fields import AUTO, flatten
+from lightning_graphs.data.node_data import NodeData, Split
+from lightning_graphs.data.profile import Profile
+
+
+def adapted(config: Config, data: NodeData, split: Split) -> tuple[Config, str | None]:
+    """`config` with a number for each `auto`, and a line that tells the user of them."""
+    given = flatten(config.to_dict())
+    if AUTO not in given.values():
+        return config, None
+    graph = Profile.of(data, split)
+    chosen = {key: value for key, value in _suited(graph).items() if given[key] == AUTO}
+    if not chosen:
+        return config, None
+    likeness = "" if graph.likeness is None else f", likeness of neighbours {graph.likeness:.2f}"
+    facts = f"{graph.labels:,} training labels, {graph.features:,} features, mean degree {graph.degree:.1f}{likeness}"
+    return override(config, chosen), f"For {facts}: {' '.join(f'{key}={value:g}' for key, value in chosen.items())}"
+
+
+def _suited(graph: Profile) -> dict[str, float]:
+    scarcity = graph.features / (graph.features + graph.labels)
+    unlike = 0 if graph.likeness is None else _between(0, 2 * (0.7 - graph.likeness), 1)
+    depth = round(_between(2, 40 / max(graph.degree, 1) * (1 - unlike), 10))
+    values = {
+        "model.input_dropout": 0.85 * scarcity,
+        "model.bypass": max(2 * unlike, 1 - scarcity),
+        "loss.consistency": scarcity if graph.labels < graph.nodes / 4 else 0,
+        "optimizer.weight_decay": (0.07 if graph.featureless else 0.2) / graph.labels,
+    }
+    return {"model.depth": depth, **{key: float(f"{value:.2g}") for key, value in values.items()}}
+
+
+def _between(low: float, value: float, high: float) -> float:
+    return max(low, min(value, high))
