@@ -12,6 +12,7 @@ from lightning_graphs.config import Config, override
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.experiments.seeds import fit_seeds
 from lightning_graphs.tracking.local import sqlite_uri
+from lightning_graphs.training.fast_module import replay_obstacle
 from lightning_graphs.training.run import Training
 from lightning_graphs.training.trainer import DEFAULT_MAX_EPOCHS
 
@@ -23,7 +24,7 @@ def our_epoch(config: Config, data: NodeData, device: torch.device) -> Callable[
     train, val = (loaders.transfer_batch_to_device(loaders.batch(part), device, 0) for part in ("train", "val"))
     optimizer = module.optimization()["optimizer"]
     # As in `fit`. A replayed step works out its own gradients, over the last ones, and may hold the update too.
-    replaying = device.type == "cuda" and module.model.replayable
+    replaying = replay_obstacle(training.trainer, module) is None
     if replaying:
         module.start_replaying(optimizer)
 

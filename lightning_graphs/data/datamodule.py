@@ -13,6 +13,7 @@ from torch import Tensor
 from lightning_graphs.config.data import DataConfig
 from lightning_graphs.data.load import load_data
 from lightning_graphs.data.node_data import NodeData
+from lightning_graphs.data.parts import locality_keys
 from lightning_graphs.ops import Graph, Matrix, SparseMatrix
 
 
@@ -41,19 +42,34 @@ class _Inputs:
     def whole(self) -> Batch:
         return Batch(self.x, Graph.from_edge_index(*self._edges), self._y)
 
-    def scored(self, nodes: Tensor, hops: int | None) -> Batch:
-        x, graph, y = self.whole.x, self.whole.graph, self.whole.y[nodes]
-        if hops is None:
-            return Batch(x, graph, y, nodes)
-        graph, seen = graph.around(nodes, hops)
-        return Batch(x[seen], graph, y)
+    @cached_property
+    def _keys(self) -> Tensor:
+        return locality_keys(self.whole.graph)
 
-    def part(self, name: str, nodes: Tensor, split: int, hops: int | None) -> Batch:
-        if self._cut_for != (split, hops):
-            self._cut_for, self._parts = (split, hops), {}
+    @cached_property
+    def _reordered(self) -> tuple[Matrix, Graph, Tensor]:
+        """The whole graph in its fastest order, and each node's place in that."""
+        order = self._keys.argsort(stable=True)
+        return self.x[order], self.whole.graph.reordered(order), order.argsort()
+
+    def scored(self, nodes: Tensor, hops: int | None, any_order: bool = False) -> Batch:
+        x, graph, y = self.whole.x, self.whole.graph, self.whole.y
+        if hops is None and not any_order:
+            return Batch(x, graph, y[nodes], nodes)
+        keys = self._keys if hops != 0 else None
+        nodes = nodes if keys is None else nodes[keys[nodes].argsort(stable=True)]
+        if hops is None:
+            x, graph, places = self._reordered
+            return Batch(x, graph, y[nodes], places[nodes])
+        graph, seen = graph.around(nodes, hops, keys)
+        return Batch(x[seen], graph, y[nodes])
+
+    def part(self, name: str, nodes: Tensor, split: int, hops: int | None, any_order: bool) -> Batch:
+        if self._cut_for != (split, hops, any_order):
+            self._cut_for, self._parts = (split, hops, any_order), {}
         if name not in self._parts:
             with torch.inference_mode(False):
-                self._parts[name] = self.scored(nodes, hops)
+                self._parts[name] = self.scored(nodes, hops, any_order)
         return self._parts[name]
 
     def moved(self, batch: Batch, device: torch.device, dtype: torch.dtype) -> Batch:
@@ -119,17 +135,21 @@ class OneBatch:
 class GraphDataModule(pl.LightningDataModule):
     """Full-batch loaders for one split of any data set, as in `GraphDataModule(DataConfig(name="cora"))`.
 
-    With `hops`, a model's own, each loader holds only the nodes that its part of the split can see.
+    With `hops`, a model's own, each loader holds only the nodes that its part of the split can see. With `any_order`,
+    a whole graph comes in the order that is fastest.
     """
 
-    def __init__(self, data: NodeData | DataConfig, split: int = 0, hops: int | None = None) -> None:
+    def __init__(
+        self, data: NodeData | DataConfig, split: int = 0, hops: int | None = None, any_order: bool = False
+    ) -> None:
         super().__init__()
         self.data = load_data(data) if isinstance(data, DataConfig) else data
-        self.split, self.hops = split, hops
+        self.split, self.hops, self.any_order = split, hops, any_order
 
     def batch(self, part: str) -> Batch:
         """The batch of `train`, `val` or `test`."""
-        return _inputs(self.data).part(part, getattr(self.data.splits[self.split], part), self.split, self.hops)
+        nodes = getattr(self.data.splits[self.split], part)
+        return _inputs(self.data).part(part, nodes, self.split, self.hops, self.any_order)
 
     def batch_nodes(self, ranks: int) -> float:
         """About how many nodes one rank's training batch holds."""

@@ -79,12 +79,17 @@ class NodeModel(nn.Module):
     loss_weights: Mapping[str, float] = {}
     # Whether the trained weights can serve a graph with other nodes.
     inductive = True
-    # Whether a step has fixed shapes and never reads a tensor's values on the host, so a CUDA graph can replay it.
+    # Whether a step has fixed shapes and never reads a tensor's values on the host, so that it can be replayed.
     replayable = True
 
     def __init__(self) -> None:
         super().__init__()
         self._features, self._graph = LastResult(), LastResult()
+
+    @property
+    def any_order(self) -> bool:
+        """Whether the nodes may be numbered anew, as they are in a `Graph.around`."""
+        return self.hops is not None
 
     def forward(
         self, x: Matrix, edge_index: Tensor | AnyGraph, edge_weight: Tensor | None = None, *, logits_only: bool = False
@@ -114,6 +119,10 @@ class NodeModel(nn.Module):
         """`run` on the whole graph, when only the logits of `rows` and the losses are wanted."""
         output = self.run(x, graph, True)
         return Output(output.logits.index_select(0, rows), losses=output.losses)
+
+    def end_with_relu(self) -> bool:
+        """Have the last layer apply a ReLU to the logits, where its kernel can. Returns whether it now does."""
+        return False
 
     def prepare(self, x: Matrix, graph: Graph, loss_weights: Mapping[str, float]) -> None:
         """Learn, once before training, whatever needs no labels. It must end up in the `state_dict`."""

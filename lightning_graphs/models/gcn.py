@@ -27,5 +27,9 @@ class GCN(NodeModel):
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
         self.layers = stack(lambda *layer: GraphConvolution(*layer, gain_before(layer[2])), plan, residual, norm)
 
+    def end_with_relu(self) -> bool:
+        self.layers[-1].activation = "relu"  # type: ignore[assignment]
+        return True
+
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         return through_stack(self.layers, x, graph.matrices("symmetric", len(self.layers)))

@@ -98,6 +98,7 @@ class Grahies(NodeModel):
         inputs = [in_channels] + [hidden if self.pooled else width] * len(self.counts)
         modules = [build_model(module, size, hidden, **shared, **module_settings) for size in inputs]
         self.level_modules = nn.ModuleList(modules)
+        self._rectified = [built.end_with_relu() for built in modules]
         self.clusters = nn.ModuleList(
             FixedClusters(below, count, None if self.pooled else width)
             if coarsening == "partition"
@@ -118,6 +119,10 @@ class Grahies(NodeModel):
         self._near_targets = LastResult(), LastResult()  # In evaluation, and in training.
         if coarsening == "decoupled":
             self.clusters.requires_grad_(False)
+
+    @property
+    def any_order(self) -> bool:
+        return self.level_modules[0].any_order  # type: ignore[return-value]
 
     def run_for(self, x: Matrix, graph: Graph, rows: Tensor) -> Output:
         # Every node shapes the hierarchy, but only those that the head reads need their levels handed down.
@@ -172,7 +177,8 @@ class Grahies(NodeModel):
         return idle | _LEARNING_KEYS if self.coarsening == "partition" else idle
 
     def _encode(self, level: int, x: Matrix, graph: AnyGraph) -> Tensor:
-        return self.level_modules[level](x, graph, logits_only=True).logits.relu()
+        h = self.level_modules[level](x, graph, logits_only=True).logits
+        return h if self._rectified[level] else h.relu()
 
     def _losses(self, coarsenings: list[Coarsening]) -> dict[str, Tensor]:
         totals: dict[str, Tensor] = {}

@@ -41,6 +41,10 @@ class GraphSAGE(NodeModel):
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
         self.layers = stack(lambda *layer: SageLayer(*layer, aggregator, hidden), plan, residual, norm)
 
+    def end_with_relu(self) -> bool:
+        self.layers[-1].activation = "relu"  # type: ignore[assignment]
+        return True
+
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         graph = graph if self.aggregator == "mean" else graph.sparse
         return through_stack(self.layers, x, graph.matrices("mean", len(self.layers)))

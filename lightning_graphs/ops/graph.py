@@ -1,7 +1,7 @@
 """Graphs as models see them: the matrix of each hop, built once and kept."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -75,7 +75,7 @@ class Graph:
     weighted: bool = False
     # The first reach[k] nodes are within k hops of a target. Empty when every node is a target.
     reach: tuple[int, ...] = ()
-    # In a mini-batch, the index of each node in the whole graph.
+    # In a mini-batch or a reordered graph, the index of each node in the whole graph.
     nodes: Tensor | None = None
     _kept: dict[Any, Any] = field(default_factory=dict, repr=False)
 
@@ -105,11 +105,11 @@ class Graph:
     def sparse(self) -> "Graph":
         return self
 
-    def around(self, targets: Tensor, hops: int) -> tuple["Graph", Tensor]:
+    def around(self, targets: Tensor, hops: int, keys: Tensor | None = None) -> tuple["Graph", Tensor]:
         """The nodes within `hops` of `targets`, nearest first, as a graph; and their indices in this one.
 
         Each hop of a model then computes only the leading rows that later hops read. The whole graph's degrees
-        are kept, so the targets' results are exact.
+        are kept, so the targets' results are exact. Nodes at one distance go by their `keys`, if given.
         """
         pattern = self.edges.pattern
         seen = torch.zeros(self.num_nodes, dtype=torch.bool, device=targets.device)
@@ -119,16 +119,23 @@ class Graph:
             found = torch.zeros_like(seen)
             found[pattern.indices[pattern.entries_of(rings[-1])[1]]] = True
             ring = (found & ~seen).nonzero().squeeze(1)
-            # Rows of one length in a run keep the kernels' inner loops predictable, and the hubs close together.
-            rings.append(ring[torch.argsort(pattern.indptr[ring] - pattern.indptr[ring + 1], stable=True)])
+            rings.append(ring if keys is None else ring[keys[ring].argsort(stable=True)])
         nodes = torch.cat(rings)
         reach = tuple(torch.tensor([len(ring) for ring in rings]).cumsum(0).tolist())
-        position = torch.empty(self.num_nodes, dtype=torch.int32, device=targets.device)
-        position[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=targets.device)
-        inner = self.edges[nodes[: len(nodes) - len(rings[-1])]]
-        indptr = torch.cat([inner.pattern.indptr, inner.pattern.indptr[-1:].expand(len(rings[-1]))])
+        return replace(self._renumbered(nodes, len(rings[-1])), reach=reach), nodes
+
+    def reordered(self, nodes: Tensor) -> "Graph":
+        """The same graph, with its nodes in this order."""
+        return replace(self._renumbered(nodes, 0), nodes=nodes)
+
+    def _renumbered(self, nodes: Tensor, leaves: int) -> "Graph":
+        """The last `leaves` of `nodes` lose their incoming edges. The others' must all come from `nodes`."""
+        position = torch.empty(self.num_nodes, dtype=torch.int32, device=nodes.device)
+        position[nodes] = torch.arange(len(nodes), dtype=torch.int32, device=nodes.device)
+        inner = self.edges[nodes[: len(nodes) - leaves]]
+        indptr = torch.cat([inner.pattern.indptr, inner.pattern.indptr[-1:].expand(leaves)])
         edges = SparseMatrix(Pattern(indptr, position[inner.pattern.indices], (len(nodes), len(nodes))), inner.values)
-        return Graph(edges, Degrees(*(part[nodes] for part in self.degrees)), self.weighted, reach), nodes
+        return Graph(edges, Degrees(*(part[nodes] for part in self.degrees)), self.weighted)
 
     def matrices(self, kind: Normalization, depth: int = 1) -> list[SparseMatrix]:
         """The normalised adjacency for each of a model's `depth` hops, in the order that it takes them."""

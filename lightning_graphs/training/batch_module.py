@@ -55,6 +55,7 @@ class BatchClassifier(NodeClassifier):
             random_state.seed_all(int(words[0]))
 
     def training_step(self, share: Share) -> Tensor:  # type: ignore[override]
+        self.update_target(share.batch)
         losses = self.losses(share.batch)
         mass = self._mass(share.batch.y) * (not share.stands_in)
         for name, value in {"mass": mass, **{name: mass * loss.detach() for name, loss in losses.items()}}.items():

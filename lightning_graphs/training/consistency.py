@@ -6,8 +6,44 @@ import torch
 from torch import Tensor
 
 from lightning_graphs.config.loss import LossConfig
-from lightning_graphs.ops import Matrix, scale_rows
+from lightning_graphs.data.datamodule import Batch
+from lightning_graphs.models import NodeModel
+from lightning_graphs.ops import Graph, Matrix, scale_rows
 from lightning_graphs.training.metrics import widened
+
+
+class CleanPass:
+    """All nodes' logits with no noise. Validation has to work them out, and the next step takes them as its target.
+
+    They stay in one tensor, which a recorded validation pass writes and a recorded step reads.
+    """
+
+    logits: Tensor
+
+    def __init__(self) -> None:
+        self.step: int | None = None  # The optimizer's step whose weights they are of.
+        self._graph: Graph | None = None
+
+    def is_for(self, batch: object) -> bool:
+        return isinstance(batch, Batch) and batch.graph is self._graph
+
+    def compute(self, model: NodeModel, batch: Batch) -> Tensor:
+        return self.logits.copy_(model(batch.x, batch.graph, logits_only=True).logits)
+
+    @torch.no_grad()
+    def update(self, model: NodeModel, batch: Batch, step: int) -> None:
+        if self.is_for(batch) and self.step == step:
+            return
+        modes = [(part, part.training) for part in model.modules()]
+        model.eval()
+        if self.is_for(batch):
+            self.compute(model, batch)
+        else:
+            self.logits = model(batch.x, batch.graph, logits_only=True).logits.clone()
+        self._graph, self.step = batch.graph, step
+        # Not `train()`, which would thaw a part that its author keeps frozen.
+        for part, training in modes:
+            part.training = training
 
 
 def drop_nodes(x: Matrix, rate: float) -> Matrix:

@@ -1,8 +1,7 @@
 """The one LightningModule, which trains any model."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pytorch_lightning as pl
@@ -15,8 +14,7 @@ from lightning_graphs.data.datamodule import Batch, whole_graph
 from lightning_graphs.data.label_input import hide_labels
 from lightning_graphs.importing import construct, import_class
 from lightning_graphs.models import NodeModel, Output
-from lightning_graphs.ops import Graph
-from lightning_graphs.training.consistency import consistency_loss, drop_nodes, warmed
+from lightning_graphs.training.consistency import CleanPass, consistency_loss, drop_nodes, warmed
 from lightning_graphs.training.metrics import SCORES, task_loss
 
 
@@ -36,8 +34,7 @@ class NodeClassifier(pl.LightningModule):
         # A tensor, so that a recorded step follows it.
         self.warmth: Tensor
         self.register_buffer("warmth", torch.ones(()), persistent=False)
-        # The last pass with no noise over a whole graph: its step, graph and logits.
-        self._clean: tuple[int, Graph, Tensor] | None = None
+        self.clean = CleanPass() if config.loss.consistency and config.loss.consistency_passes == 1 else None
 
     def forward(self, batch: Batch) -> Output:
         """The model's output, with logits for the batch's labelled nodes alone."""
@@ -62,7 +59,7 @@ class NodeClassifier(pl.LightningModule):
         settings = self.config.loss
         if settings.consistency:
             assert batch.rows is not None
-            clean = self._clean_logits(batch) if settings.consistency_passes == 1 else None
+            clean = None if self.clean is None else self.clean.logits
             outputs = [
                 self.model(drop_nodes(fed.x, settings.node_dropout or 0), batch.graph, logits_only=True)
                 for _ in range(settings.consistency_passes or 1)
@@ -81,21 +78,12 @@ class NodeClassifier(pl.LightningModule):
         logged = {"task": task, **terms, **further} if terms or further else {}
         return {"train_loss": total, **{f"train_{name}_loss": term for name, term in logged.items()}}
 
-    def _clean_logits(self, batch: Batch) -> Tensor:
-        """Of all nodes. Validation works them out, and the next step takes them as its target."""
-        if self._clean is not None and self._clean[:2] == (self.global_step, batch.graph):
-            return self._clean[2]
-        with torch.no_grad(), _evaluating(self.model):
-            return self.model(batch.x, batch.graph, logits_only=True).logits
-
     def task_loss(self, logits: Tensor, y: Tensor) -> Tensor:
         return task_loss(logits, y, self.class_weights)
 
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> dict[str, Tensor]:
-        # A step that is recorded on a GPU cannot take over another's result.
-        if self.config.loss.consistency and batch.rows is not None and self.device.type == "cpu":
-            everywhere = self.model(batch.x, batch.graph, logits_only=True).logits
-            self._clean, logits = (self.global_step, batch.graph, everywhere), everywhere.index_select(0, batch.rows)
+        if self.clean is not None and self.clean.is_for(batch):
+            logits = self.clean.compute(self.model, batch).index_select(0, batch.rows)  # type: ignore[arg-type]
         else:
             logits = self(batch).logits
         return {f"{part}_{name}": SCORES[name](logits, batch.y) for name in names}
@@ -120,8 +108,16 @@ class NodeClassifier(pl.LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self._needs_preparing = False
 
+    def step_losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.losses(batch)
+
+    def update_target(self, batch: Batch) -> None:
+        if self.clean is not None:
+            self.clean.update(self.model, batch, self.global_step)
+
     def training_step(self, batch: Batch) -> Tensor:
-        losses = self.losses(batch)
+        self.update_target(batch)
+        losses = self.step_losses(batch)
         self.epoch_values.update({name: value.detach() for name, value in losses.items()})
         return losses["train_loss"]
 
@@ -129,6 +125,8 @@ class NodeClassifier(pl.LightningModule):
         if not self.trainer.sanity_checking:
             scores = self.scores(batch, "val", self.validation_scores)
             self.epoch_values.update(scores)
+            if self.clean is not None and self.clean.is_for(batch):
+                self.clean.step = self.global_step
             # Where Lightning's schedulers and callbacks look for them.
             self.trainer.callback_metrics.update(self.epoch_values)
 
@@ -172,15 +170,3 @@ class NodeClassifier(pl.LightningModule):
 
 def _mean(terms: Sequence[Tensor]) -> Tensor:
     return terms[0] if len(terms) == 1 else torch.stack(list(terms)).mean()
-
-
-@contextmanager
-def _evaluating(model: NodeModel) -> Iterator[None]:
-    """Afterwards each part has its mode back, also one that a user keeps frozen."""
-    modes = [(part, part.training) for part in model.modules()]
-    model.eval()
-    try:
-        yield
-    finally:
-        for part, training in modes:
-            part.training = training

@@ -1,4 +1,4 @@
-"""Recording a step as a CUDA graph, and replaying it."""
+"""Recording a step, as a CUDA graph or as a tape for the CPU, and replaying it."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,20 +15,53 @@ Values = dict[str, Tensor]
 class Replay:
     """Calls `step`, which gives named scalars: as it is the first time, and from then on as a recording.
 
-    The first call is a real step, which also compiles the kernels and builds what they keep. Recording runs nothing,
-    and a replay draws the random numbers that a call would. So the results are those of calling `step` each time.
-    `recorded` is called once, between the recording and its first replay.
+    The first call also compiles the kernels and builds what they keep. A replay draws the random numbers that a call
+    would, so the results are those of calling `step` each time.
     """
+
+    def __init__(self, step: Callable[[], Values]) -> None:
+        self._step, self._calls = step, 0
+
+    def __call__(self) -> Values:
+        self._calls += 1
+        self._advance()
+        # A copy, since callbacks keep what they are given.
+        return dict(zip(self._names, self._values.to(torch.float64, copy=True).unbind(), strict=True))
+
+    def _advance(self) -> None:
+        raise NotImplementedError
+
+    def _run(self) -> None:
+        values = self._step()
+        self._names, self._values = list(values), torch.stack(list(values.values()))
+
+
+class CpuReplay(Replay):
+    _tape: Any = None
+
+    def _advance(self) -> None:
+        if self._tape is not None:
+            self._tape.replay()
+        elif self._calls == 2:
+            from lightning_graphs.ops.cpu.tape import record  # A run on a GPU has no use for Numba.
+
+            with _outside_inference_mode():
+                self._tape = record(self._run)
+        else:
+            self._run()
+
+
+class CudaReplay(Replay):
+    """Recording runs nothing. `recorded` is called once, between the recording and its first replay."""
 
     def __init__(
         self, step: Callable[[], Values], device: torch.device, pool: Any, recorded: Callable[[], None] = lambda: None
     ) -> None:
-        self._step, self._device, self._pool, self._recorded = step, device, pool, recorded
-        self._calls = 0
+        super().__init__(step)
+        self._device, self._pool, self._recorded = device, pool, recorded
         self._graph: torch.cuda.CUDAGraph | None = None
 
-    def __call__(self) -> Values:
-        self._calls += 1
+    def _advance(self) -> None:
         if self._calls == 2:
             self._record()
         if self._graph is None:
@@ -36,12 +69,6 @@ class Replay:
                 self._run()
         else:
             self._graph.replay()
-        # A copy, since callbacks keep what they are given.
-        return dict(zip(self._names, self._values.to(torch.float64, copy=True).unbind(), strict=True))
-
-    def _run(self) -> None:
-        values = self._step()
-        self._names, self._values = list(values), torch.stack(list(values.values()))
 
     def _record(self) -> None:
         # A recording has memory of its own, so what the first call left in the allocator's cache would lie idle.
@@ -72,12 +99,19 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 @contextmanager
 def _on_side_stream(device: torch.device) -> Iterator[None]:
-    main, side, tracking = torch.cuda.current_stream(device), _side_stream(device), torch.is_grad_enabled()
+    main, side = torch.cuda.current_stream(device), _side_stream(device)
     side.wait_stream(main)
     # The generator's state for recordings is made on first use, and must not be an inference tensor.
-    with torch.cuda.stream(side), torch.inference_mode(False), torch.set_grad_enabled(tracking):
+    with torch.cuda.stream(side), _outside_inference_mode():
         yield
     main.wait_stream(side)
+
+
+@contextmanager
+def _outside_inference_mode() -> Iterator[None]:
+    tracking = torch.is_grad_enabled()
+    with torch.inference_mode(False), torch.set_grad_enabled(tracking):
+        yield
 
 
 @contextmanager

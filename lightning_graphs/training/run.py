@@ -24,7 +24,7 @@ from lightning_graphs.training.allocator import reusing_memory
 from lightning_graphs.training.callbacks import BestWeights, History, Progress, StepProgress
 from lightning_graphs.training.checkpoint import Checkpoint, read_versioned
 from lightning_graphs.training.crew import training_together
-from lightning_graphs.training.cuda_graph import GpuClassifier, replay_tags
+from lightning_graphs.training.fast_module import FastClassifier, replay_tags
 from lightning_graphs.training.memory import DEEP_HOPS, require_room
 from lightning_graphs.training.metrics import (
     RANKING_SCORES,
@@ -110,7 +110,7 @@ class Training:
         # Consistency is a loss on all nodes, so a batch cannot be cut down to what its labelled nodes see.
         hops = None if self.config.loss.consistency else model.hops
         if settings.batch_size is None and self.trainer.world_size == 1:
-            return GpuClassifier, GraphDataModule(self._inputs, self.split_index, hops)
+            return FastClassifier, GraphDataModule(self._inputs, self.split_index, hops, model.any_order)
         if settings.batch_size is not None and model.batch_hops is None:
             raise UserError(f"The model {self.config.model.name} needs all nodes at once. Remove data.batch_size.")
         from lightning_graphs.data.batches import BatchDataModule  # A full-batch run has no use for Numba's sampler.

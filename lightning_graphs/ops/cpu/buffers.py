@@ -6,6 +6,7 @@ from torch import Tensor
 from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
 
 _CPU = torch.device("cpu")
+_NO_KEY = torch.zeros((), dtype=torch.int64, device=_CPU)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
@@ -21,10 +22,10 @@ def summed(partials: Tensor) -> Tensor:
     return partials[0] if len(partials) == 1 else partials.sum(0)
 
 
-def mask_words(mask: Mask | None) -> tuple[int, int]:
+def mask_words(mask: Mask | None) -> tuple[Tensor, int]:
     """A mask's key and threshold; a threshold of 0 keeps everything."""
-    return (0, 0) if mask is None else (int(mask.key), mask.threshold)
+    return (_NO_KEY, 0) if mask is None else (mask.key, mask.threshold)
 
 
-def finish_words(then: Finish) -> tuple[int, int, int]:
+def finish_words(then: Finish) -> tuple[int, Tensor, int]:
     return ACTIVATION_CODES[then.activation], *mask_words(then.mask)

@@ -5,12 +5,11 @@ from typing import Any
 
 from torch import Tensor
 
-from lightning_graphs.ops.cpu.buffers import empty, partial_sums, summed
-from lightning_graphs.ops.cpu.hops import finish
-from lightning_graphs.ops.cpu.pieces import even_share, tile_for
-from lightning_graphs.ops.cpu.runtime import Floats, Kernel, inline, parts_for
-from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
-from lightning_graphs.ops.masks import Finish
+from lightning_graphs.ops.cpu.buffers import empty, finish_words, partial_sums, summed
+from lightning_graphs.ops.cpu.pieces import even_share, finished, tile_for
+from lightning_graphs.ops.cpu.runtime import Floats, Kernel, Key, inline, parts_for
+from lightning_graphs.ops.cpu.simd import filled, is_given, lane_numbers, load, store
+from lightning_graphs.ops.masks import UNFINISHED, Finish
 
 # Rows of the result held in registers at once.
 _BLOCK = 6
@@ -25,8 +24,10 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
     (rows, depth), width = x.shape, weight.shape[1]
     out = empty(rows, width)
     parts = parts_for(rows * depth * max(width, 16) // 4)
-    _product_kernel(tile_for(width))(parts, x, weight.contiguous(), out, rows, depth, width, 0)
-    return finish(out, bias, then, out) if bias is not None or then.changes_values else out
+    _product_kernel(tile_for(width))(
+        parts, x, weight.contiguous(), out, rows, depth, width, 0, bias, *finish_words(then)
+    )
+    return out
 
 
 def pool(left: Tensor, right: Tensor) -> Tensor:
@@ -36,7 +37,9 @@ def pool(left: Tensor, right: Tensor) -> Tensor:
         return pool(right, left).T.contiguous()  # The wider side fills the vectors.
     parts = parts_for(rows * depth * max(width, 16) // 4)
     partials = partial_sums(parts, rows, width)
-    _product_kernel(tile_for(width))(parts, left, right, partials, rows, depth, width, 1)
+    _product_kernel(tile_for(width))(
+        parts, left, right, partials, rows, depth, width, 1, None, *finish_words(UNFINISHED)
+    )
     return summed(partials)
 
 
@@ -49,9 +52,10 @@ def _put(out: Floats, row: int, stop: int, at: int, width: int, inside: Any, sum
 @cache
 def _product_kernel(tile: int) -> Kernel:
     def product(
-        part: int, parts: int, left: Floats, right: Floats, out: Floats, rows: int, depth: int, width: int, pooling: int
-    ) -> None:
-        lanes = lane_numbers(tile)
+        part: int, parts: int, left: Floats, right: Floats, out: Floats, rows: int, depth: int, width: int,
+        pooling: int, bias: Floats, activation: int, key_at: Key, threshold: int,
+    ) -> None:  # fmt: skip
+        lanes, key = lane_numbers(tile), key_at[0]
         # Threads share out the nodes: the result's rows in x W, and the terms of each sum in leftᵀ right.
         if pooling:
             mine, terms, row_step, term_step = range(rows), even_share(part, parts, depth), 1, rows
@@ -85,5 +89,13 @@ def _product_kernel(tile: int) -> Kernel:
                         _put(out, row + 3, mine.stop, base + start, width, inside, sums3, add)
                         _put(out, row + 4, mine.stop, base + start, width, inside, sums4, add)
                         _put(out, row + 5, mine.stop, base + start, width, inside, sums5, add)
+            if is_given(bias) or activation or threshold:  # While the panel is still in the cache.
+                for row in range(top, min(top + panel, mine.stop)):
+                    for start in range(0, width, tile):
+                        inside, at = lanes < width - start, row * width + start
+                        sums = load(out, at, inside)
+                        store(
+                            out, at, inside, finished(sums, row, start, lanes, inside, bias, activation, key, threshold)
+                        )
 
     return Kernel(product)

@@ -17,7 +17,7 @@ from lightning_graphs.ops.cpu.pieces import (
     kept_scale,
     layout_for,
 )
-from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, parts_for
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, Key, parts_for
 from lightning_graphs.ops.cpu.simd import count, filled, is_given, lane_numbers, load, packed, store, where
 from lightning_graphs.ops.masks import ELU, RELU, Finish, Mask
 from lightning_graphs.ops.sparse import SparseMatrix
@@ -57,10 +57,11 @@ def hop(
 def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
     def hop_rows(
         part: int, parts: int, indptr: Ints, indices: Ints, values: Floats, h: Floats, own: Floats, z: Floats,
-        bias: Floats, out: Floats, rows: int, width: int, activation: int, key: int, threshold: int,
-        entry_key: int, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
+        bias: Floats, out: Floats, rows: int, width: int, activation: int, key_at: Key, threshold: int,
+        entry_key_at: Key, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
         distant: int,
     ) -> None:  # fmt: skip
+        key, entry_key = key_at[0], entry_key_at[0]
         lanes, entry_lanes = lane_numbers(tile), lane_numbers(16)
         width, entries = fixed_width or width, np.int64(indptr[rows])
         for row in balanced_share(part, parts, rows, indptr):
@@ -99,10 +100,10 @@ def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
     return Kernel(hop_rows)
 
 
-def finish(sums: Tensor, bias: Tensor | None, then: Finish, out: Tensor | None = None) -> Tensor:
+def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
     """`plain.finish`."""
     rows, width = sums.shape
-    out = empty(rows, width) if out is None else out
+    out = empty(rows, width)
     _finish_kernel(*layout_for(width))(parts_for(4 * rows * width), sums, bias, out, rows, width, *finish_words(then))
     return out
 
@@ -111,9 +112,9 @@ def finish(sums: Tensor, bias: Tensor | None, then: Finish, out: Tensor | None =
 def _finish_kernel(tile: int, fixed_width: int) -> Kernel:
     def finish_rows(
         part: int, parts: int, sums: Floats, bias: Floats, out: Floats, rows: int, width: int,
-        activation: int, key: int, threshold: int,
+        activation: int, key_at: Key, threshold: int,
     ) -> None:  # fmt: skip
-        lanes, width = lane_numbers(tile), fixed_width or width
+        lanes, width, key = lane_numbers(tile), fixed_width or width, key_at[0]
         for row in even_share(part, parts, rows):
             for start in range(0, width, tile):
                 inside = lanes < width - start
@@ -145,9 +146,9 @@ def unfinish(
 def _unfinish_kernel(tile: int, fixed_width: int) -> Kernel:
     def unfinish_rows(
         part: int, parts: int, grad: Floats, out: Floats, own: Floats, sums_grad: Floats, z_grad: Floats,
-        columns: Floats, room: int, rows: int, width: int, activation: int, key: int, threshold: int,
+        columns: Floats, room: int, rows: int, width: int, activation: int, key_at: Key, threshold: int,
     ) -> None:  # fmt: skip
-        lanes, width = lane_numbers(tile), fixed_width or width
+        lanes, width, key = lane_numbers(tile), fixed_width or width, key_at[0]
         scale = kept_scale(threshold)
         for row in even_share(part, parts, rows):
             for start in range(0, width, tile):

@@ -5,7 +5,8 @@ import inspect
 import platform
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from contextvars import ContextVar
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -21,11 +22,15 @@ from torch import Tensor
 # A kernel's tensors arrive as bare pointers, named by these annotations.
 Floats: Any = types.CPointer(types.float32)
 Ints: Any = types.CPointer(types.int32)
+Key: Any = types.CPointer(types.int64)
+
+# Told of each launch, while a step is being recorded.
+launch_listener: ContextVar[Callable[..., None] | None] = ContextVar("launch_listener", default=None)
 
 _MAX_ARGUMENTS = 22
 _FLUSH_DENORMALS = 0x8040  # The FTZ and DAZ bits of MXCSR.
 # Under this many multiply-adds, waking other threads takes longer than the work.
-_PARALLEL_WORK = 50_000
+_PARALLEL_WORK = 300_000
 
 # torch's own threads are OpenMP's; a second pool would compete with them for the cores.
 numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]  # type: ignore[attr-defined]
@@ -67,9 +72,17 @@ class Kernel:
         return _cached(lambda cache: numba.cfunc(signature, cache=cache, error_model="numpy"), self._function)
 
     def __call__(self, parts: int, *arguments: Tensor | int | None) -> None:
+        if listener := launch_listener.get():
+            listener(self, parts, *arguments)
+        self.bound(parts, *arguments)()
+
+    def bound(self, parts: int, *arguments: Tensor | int | None) -> Callable[[], None]:
+        """The launch, ready to be made any number of times."""
         words = [value if type(value) is int else 0 if value is None else value.data_ptr() for value in arguments]  # type: ignore[union-attr]
         words += [0] * (_MAX_ARGUMENTS - len(words))
-        _launcher(parts > 1)(self._compiled.address, parts, np.array(words, dtype=np.int64))
+        launch = partial(_launcher(parts > 1), self._compiled.address, parts, np.array(words, dtype=np.int64))
+        launch.tensors = arguments  # type: ignore[attr-defined]  # The words are only addresses.
+        return launch
 
 
 def parts_for(work: int) -> int:

@@ -1,4 +1,4 @@
-"""Training on a GPU. A small graph's step is mostly launches, so it is recorded once as a CUDA graph and replayed.
+"""Full-batch training on one device. A small graph's step is mostly overhead, so it is recorded once and replayed.
 
 The forward and backward passes are recorded, and with them Adam's update if nothing acts on it. Otherwise Lightning
 runs the optimizer after each replay, so any optimizer, scheduler and gradient clipping act as they always do.
@@ -19,8 +19,9 @@ from lightning_graphs.ops import fused
 from lightning_graphs.ops.masks import keys_in_bulk
 from lightning_graphs.training.metrics import RANKING_SCORES
 from lightning_graphs.training.module import NodeClassifier
-from lightning_graphs.training.replay import Replay, Values
+from lightning_graphs.training.replay import CpuReplay, CudaReplay, Replay, Values
 
+_ADAMS = (torch.optim.Adam, torch.optim.AdamW)
 # These only read. Another callback might change the model between steps, which a recording would not notice.
 _WATCHING_CALLBACKS = (
     pl.callbacks.DeviceStatsMonitor,
@@ -37,8 +38,12 @@ _WATCHING_CALLBACKS = (
 
 def replay_obstacle(trainer: pl.Trainer, module: NodeClassifier) -> str | None:
     """What a recorded step could not honour, if anything."""
+    device = trainer.strategy.root_device.type
+    # On the CPU, a module could read a tensor through NumPy unnoticed.
+    foreign = not all(type(part).__module__.startswith(("lightning_graphs.", "torch.nn.")) for part in module.modules())
     settings = {
-        "trainer.precision": trainer.precision not in ("32-true", "bf16-mixed"),
+        "trainer.accelerator": device not in ("cpu", "cuda"),
+        "trainer.precision": trainer.precision not in ("32-true", "bf16-mixed" if device == "cuda" else None),
         "trainer.accumulate_grad_batches": trainer.accumulate_grad_batches != 1,
         "trainer.detect_anomaly": module.config.trainer.get("detect_anomaly"),
         "trainer.plugins": module.config.trainer.get("plugins"),
@@ -46,7 +51,7 @@ def replay_obstacle(trainer: pl.Trainer, module: NodeClassifier) -> str | None:
         "trainer.profiler": module.config.trainer.get("profiler"),
         "data.batch_size": module.config.data.batch_size,
         "trainer.devices": trainer.world_size > 1,
-        f"the model {type(module.model).__name__}": not module.model.replayable,
+        f"the model {type(module.model).__name__}": not module.model.replayable or (foreign and device == "cpu"),
     }
     for callback in trainer.callbacks:  # type: ignore[attr-defined]
         kind = type(callback)
@@ -57,10 +62,8 @@ def replay_obstacle(trainer: pl.Trainer, module: NodeClassifier) -> str | None:
 
 
 def replay_tags(trainer: pl.Trainer, module: NodeClassifier) -> dict[str, str]:
-    if trainer.strategy.root_device.type != "cuda":
-        return {}
     obstacle = replay_obstacle(trainer, module)
-    return {"cuda_graph": "on" if obstacle is None else f"off for {obstacle}"}
+    return {"replay": "on" if obstacle is None else f"off for {obstacle}"}
 
 
 def _update_is_fixed(trainer: pl.Trainer) -> bool:
@@ -70,23 +73,28 @@ def _update_is_fixed(trainer: pl.Trainer) -> bool:
     return not (hooked or trainer.lr_scheduler_configs or trainer.gradient_clip_val)
 
 
-class GpuClassifier(NodeClassifier):
-    """On CUDA, adds the replay and our kernels for the loss and for Adam. Elsewhere it changes nothing."""
+class FastClassifier(NodeClassifier):
+    """Adds the replay and, on CUDA, our kernels for the loss and for Adam."""
 
     # Each part of the split's batch, and its step. None while replay is off.
     replays: dict[str, tuple[Batch, Replay]] | None = None
-    # Our Adam, while its update is a part of the training step.
+    # Adam, while its update is a part of the training step.
     recorded_optimizer: Any = None
 
     def on_train_start(self) -> None:
         super().on_train_start()
-        if self.device.type == "cuda" and replay_obstacle(self.trainer, self) is None:
+        if replay_obstacle(self.trainer, self) is None:
             self.start_replaying(self.trainer.optimizers[0] if _update_is_fixed(self.trainer) else None)
 
     def start_replaying(self, optimizer: Optimizer | None) -> None:
-        # The recordings never overlap, and each one's values are copied out at once, so they can share memory.
-        self.replays, self._pool = {}, torch.cuda.graph_pool_handle()
-        self.recorded_optimizer = optimizer if hasattr(optimizer, "launch") else None
+        self.replays = {}
+        if self.device.type == "cuda":
+            # The recordings never overlap, and each one's values are copied out at once, so they can share memory.
+            self._pool = torch.cuda.graph_pool_handle()
+            recordable = hasattr(optimizer, "launch")
+        else:
+            recordable = type(optimizer) in _ADAMS and optimizer.defaults["fused"]  # type: ignore[union-attr]
+        self.recorded_optimizer = optimizer if recordable else None
 
     def cpu(self) -> Self:
         """Lightning calls this however a run ends. The recordings hold the old addresses, and their memory."""
@@ -99,19 +107,17 @@ class GpuClassifier(NodeClassifier):
         with keys_in_bulk():
             return super().losses(batch)
 
-    def training_step(self, batch: Batch) -> Tensor:
-        if self.replays is None:
-            return super().training_step(batch)
-        losses = self._replayed("train", batch, self._train)
-        self.epoch_values.update(losses)
-        return losses["train_loss"]
+    def step_losses(self, batch: Batch) -> Values:
+        return self.losses(batch) if self.replays is None else self._replayed("train", batch, self._train)
 
     def _train(self, batch: Batch) -> Values:
         self.zero_grad()
         losses = self.losses(batch)
         with torch.autocast("cuda", enabled=False):
             losses["train_loss"].backward()
-        if self.recorded_optimizer is not None:
+        if self.recorded_optimizer is not None and self.device.type == "cpu":
+            self.recorded_optimizer.step()
+        elif self.recorded_optimizer is not None:
             if not torch.cuda.is_current_stream_capturing():
                 self._find_gradients()
             self.recorded_optimizer.launch()
@@ -163,10 +169,7 @@ class GpuClassifier(NodeClassifier):
 
     def optimizer_class(self) -> type[Optimizer]:
         kind = super().optimizer_class()
-        plain_adam = kind in (torch.optim.Adam, torch.optim.AdamW) and self.config.optimizer.args.keys() <= {
-            "betas",
-            "eps",
-        }
+        plain_adam = kind in _ADAMS and self.config.optimizer.args.keys() <= {"betas", "eps"}
         if not plain_adam or not self._has_kernels() or any(p.dtype != torch.float32 for p in self.parameters()):
             return kind
         from lightning_graphs.ops.gpu import adam
@@ -179,5 +182,8 @@ class GpuClassifier(NodeClassifier):
     def _replayed(self, part: str, batch: Batch, step: Callable[[Batch], Values]) -> Values:
         assert self.replays is not None
         if part not in self.replays or self.replays[part][0] is not batch:
-            self.replays[part] = batch, Replay(partial(step, batch), self.device, self._pool, self._find_gradients)
+            run = partial(step, batch)
+            on_cpu = self.device.type == "cpu"
+            replay = CpuReplay(run) if on_cpu else CudaReplay(run, self.device, self._pool, self._find_gradients)
+            self.replays[part] = batch, replay
         return self.replays[part][1]()

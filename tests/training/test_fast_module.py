@@ -11,8 +11,8 @@ from lightning_graphs.config import load_config
 from lightning_graphs.data.load import load_data
 from lightning_graphs.models.gcn import GCN
 from lightning_graphs.ops import fused
-from lightning_graphs.training import cuda_graph
-from lightning_graphs.training.cuda_graph import replay_obstacle
+from lightning_graphs.training import fast_module
+from lightning_graphs.training.fast_module import replay_obstacle
 from lightning_graphs.training.replay import Replay
 from lightning_graphs.training.run import Training
 
@@ -85,7 +85,7 @@ def test_replay_changes_no_result(fit, replays, monkeypatch, config, overrides):
     replayed = outcome(fit(*overrides, config=config))
     assert len(replays) >= 7
     replays.clear()
-    monkeypatch.setattr(cuda_graph, "replay_obstacle", lambda *_: "this test")
+    monkeypatch.setattr(fast_module, "replay_obstacle", lambda *_: "this test")
     assert outcome(fit(*overrides, config=config)) == replayed
     assert not replays
 
@@ -139,14 +139,14 @@ def test_without_triton_the_plain_forms_are_replayed(fit, replays, monkeypatch, 
 @pytest.mark.parametrize("replaying", [True, False])
 def test_an_epoch_waits_for_the_gpu_once(fit, monkeypatch, config, replaying):
     if not replaying:
-        monkeypatch.setattr(cuda_graph, "replay_obstacle", lambda *_: "this test")
+        monkeypatch.setattr(fast_module, "replay_obstacle", lambda *_: "this test")
     waits = []
 
     def count_waits(module):
         torch.cuda.set_sync_debug_mode("warn" if 3 <= module.current_epoch < 7 else "default")
         waits.append(sum("called a synchronizing" in str(warning.message) for warning in caught))
 
-    monkeypatch.setattr(cuda_graph.GpuClassifier, "on_train_epoch_start", count_waits)
+    monkeypatch.setattr(fast_module.FastClassifier, "on_train_epoch_start", count_waits)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         fit(config=config)
