@@ -1,7 +1,15 @@
 # What `fit` uses when no config is named. docs/choosing.md says what each `auto` comes to, and why.
 data: {normalize: auto}
-model: {name: gtcn, hidden: 64, depth: auto, input_dropout: auto, dropout: 0.5, hop_dropout: 0.0, bypass: auto}
-loss: {consistency: auto, node_dropout: 0.0, consistency_confidence: 0.3}
+model:
+  name: gtcn
+  hidden: 64
+  depth: auto
+  input_dropout: auto
+  dropout: 0.5
+  hop_dropout: 0.0
+  feature_gates: true
+  bypass: auto
+loss: {consistency: auto, node_dropout: 0.0, consistency_confidence: 0.7}
 optimizer: {lr: 0.01, weight_decay: auto}
-early_stopping: {monitor: val_accuracy, patience: 200}
+early_stopping: {monitor: val_accuracy, patience: 150}
 trainer: {max_epochs: 1000}

@@ -1,35 +1,12 @@
-# GRAHIES with GCN modules, in a form that learns a real hierarchy. docs/grahies.md says how it differs from the paper's.
-data: {name: cora}
-model:
-  name: grahies
-  module: gcn
-  depth: 1
-  head: gcn
-  hidden: 64
-  dropout: 0.5
-  levels: 2
-  ratio: 0.01
-  top_k: 2
-  assignment: cosine
-  temperature: 0.15
-  smoothing: 4
-  cluster_features: pooled
-  level_importance: true
-  level_dropout: 0.9
-loss: {frobenius: 1.0, entropy: 0.1, balance: 0.3}
-optimizer: {lr: 0.01, weight_decay: 5.0e-4}
-early_stopping: {monitor: val_accuracy, patience: 100}
-trainer: {max_epochs: 500}
-
-# About 30 clusters a set, and 64 for the 40 classes of ogbn-arxiv.
-datasets:
-  pubmed:
-    model: {ratio: 0.0016}
-    early_stopping: {patience: 50}
-  coauthor-cs:
-    model: {ratio: 0.0018}
-  amazon-photo:
-    model: {ratio: 0.0042}
-  ogbn-arxiv:
-    model: {ratio: 0.00038}
-    optimizer: {weight_decay: 0.0}
+# GRAHIES with GCN modules and consistency training. docs/grahies.md gives the reasons.
+extends: grahies_sage.yaml
+data: {name: cora, normalize: auto}
+model: {module: gcn, depth: 1, head: gcn, input_dropout: 0.7, level_dropout: 0.9}
+loss:
+  frobenius: 0.0
+  modularity: 0.1
+  consistency: 1.0
+  consistency_confidence: 0.6
+  consistency_temperature: 0.5
+  node_dropout: 0.0
+optimizer: {weight_decay: 1.0e-3}

@@ -92,4 +92,7 @@ class Grahies(nn.Module):
             total = total - weight / divisor * torch.dot(assignment.flatten(), propensities.log_softmax(1).flatten())
         if weight := self.weights["balance"]:
             total = total + weight / nodes * torch.dot(sizes, (sizes * (clusters / nodes) + 1e-12).log())
+        if weight := self.weights["modularity"]:
+            shares = coarse / coarse.sum()
+            total = total + weight * (torch.dot(shares.sum(0), shares.sum(1)) - shares.diagonal().sum())
         return total

@@ -20,6 +20,9 @@ class LossConfig:
     frobenius: float | None = setting(None, "GRAHIES: weight of ‖A - S Sᵀ‖. Default 1.", at_least=0)
     entropy: float | None = setting(None, "GRAHIES: weight of each node's assignment entropy. Default 1.", at_least=0)
     balance: float | None = setting(None, "GRAHIES: weight of the term that fills all clusters. Default 0.", at_least=0)
+    modularity: float | None = setting(
+        None, "GRAHIES: weight of the term that rewards modularity. Default 0.", at_least=0
+    )
     reduction: str | None = setting(
         None,
         "GRAHIES: `mean` (default) divides a level's terms by its node count; `sum` is equation 12 as printed.",

@@ -14,6 +14,7 @@ from lightning_graphs import ops
 from lightning_graphs.errors import UserError
 from lightning_graphs.models.layers import glorot
 from lightning_graphs.ops import AnyGraph, ChunkedGraph, DenseGraph, Graph, LazyRows, Matrix, SparseMatrix
+from lightning_graphs.ops.coarse import TINY
 
 Reduction = Literal["mean", "sum"]
 
@@ -80,13 +81,15 @@ class Coarsening:
         return ops.pool(self.assignment, h) / (self.sizes[:, None] + 1e-6)
 
     def losses(self, reduction: Reduction) -> dict[str, Tensor]:
-        """Equation 12's two terms, and the balance: how far the clusters' sizes are from equal, in nats."""
+        """Equation 12's two terms; how far the clusters' sizes are from equal, in nats; and minus the modularity."""
         nodes, gram = len(self.assignment), ops.quadratic(self.assignment)
         divisor = nodes if reduction == "mean" else 1
         misfit, balance = ops.cluster_terms(
             gram, self.coarse.adjacency, self.sizes, self.graph.squared_norm(), nodes, divisor
         )
-        return {"frobenius": misfit, "entropy": self.entropy / divisor, "balance": balance}
+        shares = self.coarse.adjacency / (self.coarse.adjacency.sum() + TINY)
+        modularity = (shares.sum(0) * shares.sum(1) - shares.diagonal()).sum()
+        return {"frobenius": misfit, "entropy": self.entropy / divisor, "balance": balance, "modularity": modularity}
 
 
 class LearnedClusters(nn.Module):

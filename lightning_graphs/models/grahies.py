@@ -23,11 +23,20 @@ _PRETRAINING_LR = 0.01
 # Of a graph that is evaluated in chunks, how many of its memberships each node keeps in the output.
 _KEPT_MEMBERSHIPS = 4
 _LEARNING_KEYS = {"model.assignment", "model.temperature", "model.smoothing"} | {
-    f"loss.{name}" for name in ("frobenius", "entropy", "balance", "reduction")
+    f"loss.{name}" for name in ("frobenius", "entropy", "balance", "modularity", "reduction")
 }
 _LEVEL_KEYS = {
     f"model.{name}"
-    for name in ("ratio", "top_k", "coarsening", "cluster_features", "level_importance", "level_dropout", "aggregation")
+    for name in (
+        "ratio",
+        "clusters",
+        "top_k",
+        "coarsening",
+        "cluster_features",
+        "level_importance",
+        "level_dropout",
+        "aggregation",
+    )
 }
 
 
@@ -43,7 +52,7 @@ class Grahies(NodeModel):
     level, takes the place of `ratio`. On a mini-batch, the coarse graphs and their features are that batch's.
     """
 
-    loss_weights: Mapping[str, float] = {"frobenius": 1.0, "entropy": 1.0, "balance": 0.0}
+    loss_weights: Mapping[str, float] = {"frobenius": 1.0, "entropy": 1.0, "balance": 0.0, "modularity": 0.0}
     prepared: Tensor
 
     def __init__(
@@ -75,6 +84,7 @@ class Grahies(NodeModel):
         super().__init__()
         if needs_node_count(module):
             raise UserError(f"model.module: {module} is tied to one graph's nodes, so it cannot serve every level.")
+        clusters = clusters if levels > 1 else None
         self._counts_given = bool(clusters)
         self.counts = (
             given_counts(clusters, num_nodes, levels, top_k)

@@ -28,7 +28,7 @@ def _suited(graph: Profile) -> dict[str, float]:
         "model.input_dropout": 0.85 * scarcity,
         "model.bypass": max(2 * unlike, 1 - scarcity),
         "loss.consistency": scarcity if graph.labels < graph.nodes / 4 else 0,
-        "optimizer.weight_decay": (0.07 if graph.featureless else 0.2) / graph.labels,
+        "optimizer.weight_decay": (0.04 if graph.featureless else 0.12) / graph.labels,
     }
     return {"model.depth": depth, **{key: float(f"{value:.2g}") for key, value in values.items()}}
 

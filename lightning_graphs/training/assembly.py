@@ -17,7 +17,7 @@ def resolved(config: Config) -> Config:
     changes = {f"model.{key}": value for key, value in resolve_settings(name, _model_settings(config)).items()}
     weights = getattr(model_class(name), "loss_weights", {})
     usable = {*weights, *model_defaults(name).keys() & {"reduction"}}
-    given = {key: getattr(config.loss, key) for key in ("frobenius", "entropy", "balance", "reduction")}
+    given = {key: getattr(config.loss, key) for key in ("frobenius", "entropy", "balance", "modularity", "reduction")}
     if unused := [f"loss.{key}" for key, value in given.items() if value is not None and key not in usable]:
         raise UserError(f"The model {name} does not use {', '.join(unused)}. Remove it, or set it to null.")
     if "reduction" in usable:
