@@ -3,10 +3,12 @@ from pathlib import Path
 import pytest
 
 from lightning_graphs.config import load_config
-from lightning_graphs.config.data import BENCHMARKS
+from lightning_graphs.config.data import BENCHMARKS, DataConfig
 from lightning_graphs.config.loading import SHIPPED_ROOT
 from lightning_graphs.config.reference import reference_page
+from lightning_graphs.data.load import load_data
 from lightning_graphs.training import assembly
+from lightning_graphs.training.adaptation import adapted
 
 CONFIGS = SHIPPED_ROOT / "configs"
 NAMES = sorted(str(path.relative_to(CONFIGS)) for path in [*CONFIGS.glob("*.yaml"), *CONFIGS.glob("paper/*.yaml")])
@@ -15,8 +17,9 @@ NODES = dict(zip(BENCHMARKS, (2708, 3327, 19717, 18333, 7650, 169343), strict=Tr
 
 @pytest.mark.parametrize("name", NAMES)
 def test_each_config_builds_its_model_for_each_set_and_sets_nothing_idle(name):
+    data = load_data(DataConfig(name="synthetic", train_per_class=5))
     for dataset, nodes in NODES.items():
-        config = load_config(name, [f"data.name={dataset}"])
+        config, _ = adapted(load_config(name, [f"data.name={dataset}"]), data, data.splits[0])
         model = assembly.model_for(assembly.resolved(config), 10, 3, nodes)
         assert assembly.idle_settings(config, model) == []
 

@@ -12,7 +12,7 @@ from lightning_graphs import ops
 from lightning_graphs.ops.cpu import hops, runtime
 
 torch.set_num_threads(2)
-assert ops.finish(torch.full((500, 100), -1.0), torch.full((100,), 3.0), "relu").eq(2).all()
+assert ops.finish(torch.full((5000, 100), -1.0), torch.full((100,), 3.0), "relu").eq(2).all()
 print(torch.get_num_threads(), numba.get_num_threads(), hops._finish_kernel(64, 0)._compiled.cache_hits)
 """
 

@@ -30,6 +30,9 @@ def total(rows):
     [
         ("gtcn", {}, True),
         ("gtcn", {"normalization": "row", "input_layers": 2, "depth": 1}, True),
+        ("gtcn", {"bypass": 2, "feature_gates": True, "norm": "layer"}, True),
+        ("gtcn", {"bypass": 0.5, "depth": 1}, True),
+        ("gtan", {"bypass": 1, "depth": 2}, False),
         ("gtcn", {"final_relu": True}, False),
         ("gtan", {}, False),
         ("gtan", {"shared_attention": True, "depth": 3}, False),

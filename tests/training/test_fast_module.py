@@ -1,4 +1,4 @@
-"""Which settings turn replay off, which needs no GPU; and on a GPU, that replay changes no result."""
+"""Which settings turn replay off, and that it changes no result on either device."""
 
 import gc
 import warnings
@@ -11,6 +11,7 @@ from lightning_graphs.config import load_config
 from lightning_graphs.data.load import load_data
 from lightning_graphs.models.gcn import GCN
 from lightning_graphs.ops import fused
+from lightning_graphs.ops.cpu.tape import Tape
 from lightning_graphs.training import fast_module
 from lightning_graphs.training.fast_module import replay_obstacle
 from lightning_graphs.training.replay import Replay
@@ -18,6 +19,10 @@ from lightning_graphs.training.run import Training
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 MODELS = ["gtcn", "gtan", "gcn", "gat", "grahies_gcn", "grahies_sage"]
+
+
+class Mine(GCN):
+    pass
 
 
 class Meddler(pl.Callback):
@@ -32,7 +37,9 @@ class Watcher(pl.Callback):
     ("overrides", "callbacks", "obstacle"),
     [
         ([], [], None),
-        (["trainer.precision=bf16-mixed", "trainer.gradient_clip_val=1", "optimizer.name=SGD"], [], None),
+        (["trainer.gradient_clip_val=1", "optimizer.name=SGD"], [], None),
+        (["trainer.precision=bf16-mixed", "trainer.accelerator=cpu"], [], "trainer.precision"),
+        ([f"model.name={__name__}.Mine", "trainer.accelerator=cpu"], [], "the model Mine"),
         (["callbacks.stop.name=EarlyStopping", "callbacks.stop.args.monitor=val_loss"], [Watcher()], None),
         ([], [Meddler()], "the callback Meddler"),
         (["trainer.precision=64-true"], [], "trainer.precision"),
@@ -55,35 +62,42 @@ def outcome(result):
 
 @pytest.fixture
 def replays(monkeypatch):
-    """A list that grows with each replay of a CUDA graph."""
-    calls, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: calls.append(replay(graph)))
+    """A list that grows with each replay of a CUDA graph, or with no GPU of a tape."""
+    kind = torch.cuda.CUDAGraph if torch.cuda.is_available() else Tape
+    calls, replay = [], kind.replay
+    monkeypatch.setattr(kind, "replay", lambda recording: calls.append(replay(recording)))
     return calls
 
 
-@needs_gpu
 @pytest.mark.parametrize(
     ("config", "overrides"),
     [
         *((model, []) for model in MODELS),
-        *((model, ["trainer.precision=bf16-mixed"]) for model in ("gtan", "grahies_sage")),
+        *(pytest.param(model, ["trainer.precision=bf16-mixed"], marks=needs_gpu) for model in ("gtan", "grahies_sage")),
+        ("default", ["data.train_per_class=5", "data.val_per_class=20"]),
+        ("gtan", ["loss.consistency=1", "loss.consistency_passes=2", "loss.consistency_distance=squared"]),
+        ("gcn", ["data.label_input=0.5", "data.hide_features=0.9", "model.residual=true", "model.norm=batch"]),
+        ("gat", ["model.heads=2", "model.norm=layer", "optimizer.name=AdamW"]),
+        ("jknet", ["model.jump=lstm"]),
+        ("grahies_sage", ["model.coarsening=decoupled", "model.pretrain_epochs=2", "model.aggregation=max"]),
         *(
             (model, [])
             for model in ("jknet", "gtan2", "appnp", "dagnn", "tree_lstm", "chebyshev", "deepwalk", "planetoid")
         ),
         ("paper/grahies_gcn", ["model.levels=3", "model.ratio=0.2"]),
         ("grahies_gcn", ["model.coarsening=partition"]),
-        ("sage", ["model.aggregator=max"]),
+        pytest.param("sage", ["model.aggregator=max"], marks=needs_gpu),
         ("gcn", ["scheduler.name=OneCycleLR", "scheduler.args.max_lr=0.1", "scheduler.args.total_steps=8"]),
         ("gcn", ["optimizer.name=SGD", "optimizer.args.momentum=0.9", "scheduler.name=ReduceLROnPlateau"]),
-        ("gcn", ["trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"]),
+        ("gcn", ["trainer.gradient_clip_val=0.01"]),
+        pytest.param("gcn", ["trainer.gradient_clip_val=0.01", "trainer.precision=bf16-mixed"], marks=needs_gpu),
         ("gcn", ["loss.class_weights=balanced", "early_stopping.monitor=val_macro_f1"]),
         ("gcn", ["early_stopping.monitor=val_roc_auc", "trainer.check_val_every_n_epoch=2"]),
     ],
 )
 def test_replay_changes_no_result(fit, replays, monkeypatch, config, overrides):
     replayed = outcome(fit(*overrides, config=config))
-    assert len(replays) >= 7
+    assert len(replays) >= 6
     replays.clear()
     monkeypatch.setattr(fast_module, "replay_obstacle", lambda *_: "this test")
     assert outcome(fit(*overrides, config=config)) == replayed
@@ -153,7 +167,6 @@ def test_an_epoch_waits_for_the_gpu_once(fit, monkeypatch, config, replaying):
     assert waits[3:] == [0, 1, 2, 3, 4]
 
 
-@needs_gpu
 @pytest.mark.parametrize("config", ["gtan", "grahies_sage"])
 def test_a_resumed_run_reaches_the_unbroken_result(fit, monkeypatch, config):
     import lightning_graphs

@@ -19,6 +19,8 @@ CASES = [
     ("sage", {"aggregator": "max"}),
     ("sage", {"aggregator": "lstm", "hidden": 8}),
     ("gat", {"heads": 2}),
+    ("gtcn", {"bypass": 1, "feature_gates": True}),
+    ("gcn", {"residual": True, "norm": "batch"}),
     ("torch_geometric.nn.models.GCN", {"hidden": 8, "depth": 2}),
     ("grahies", GRAHIES | SPREAD | {"module": "sage"}),
     ("grahies", GRAHIES | {"head": "gcn", "top_k": 0}),

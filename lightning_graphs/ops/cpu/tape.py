@@ -172,6 +172,8 @@ def _out_variant(function: Any) -> tuple[Any, list[str]]:
 
     for overload in (getattr(function.overloadpacket, name) for name in function.overloadpacket.overloads()):
         outs = [each for each in overload._schema.arguments if each.is_out]
-        if outs and inputs(overload) == inputs(function) and all(str(each.type) == "Tensor" for each in outs):
+        # A generated one only computes and copies, and fails on a result that is optional.
+        native = torch.Tag.generated not in overload.tags and all(str(each.type) == "Tensor" for each in outs)
+        if outs and native and inputs(overload) == inputs(function):
             return overload, [each.name for each in outs]
     return None, []

@@ -32,7 +32,7 @@ def test_each_cell_has_its_own_settings_and_its_model_takes_them(name):
 
 @pytest.mark.parametrize("path", sorted((SHIPPED_ROOT / "configs").glob("*.yaml")), ids=lambda path: path.stem)
 def test_each_config_serves_ogbn_arxiv(path):
-    assert load_config(path).data.name in BENCHMARKS
+    assert load_config(path).data.name in (BENCHMARKS if path.stem != "default" else [None])
     assert assembly.resolved(load_config(path, ["data.name=ogbn-arxiv"])).model.hidden
 
 
