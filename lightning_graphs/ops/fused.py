@@ -126,11 +126,17 @@ class _Pool(torch.autograd.Function):
         return left_grad, kernels.linear(left, _ready(grad), None, UNFINISHED) if ctx.needs_input_grad[1] else None
 
 
-class _Quadratic(_Pool):
+class _Quadratic(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, image: Tensor) -> Tensor:
+        if ctx is not None:
+            ctx.save_for_backward(image)
+        return _kernels(left).pool(left, image, True)
+
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        _, image = ctx.saved_tensors
+        (image,) = ctx.saved_tensors
         return _kernels(image).linear(image, _ready(grad + grad.T), None, UNFINISHED), None
 
 

@@ -158,3 +158,9 @@ def test_chain(case, depth):
         return h
 
     check(call, case.random(graph.num_nodes, case.width))
+
+
+@pytest.mark.parametrize("width", [192, 203, 300])
+def test_a_wide_quadratic_form_is_summed_by_its_upper_half(width):
+    s = torch.rand(150, width, generator=torch.Generator().manual_seed(width))
+    torch.testing.assert_close(ops.quadratic(s), s.T @ s)

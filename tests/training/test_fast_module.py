@@ -78,7 +78,7 @@ def replays(monkeypatch):
         ("gtan", ["loss.consistency=1", "loss.consistency_passes=2", "loss.consistency_distance=squared"]),
         ("gcn", ["data.label_input=0.5", "data.hide_features=0.9", "model.residual=true", "model.norm=batch"]),
         ("gat", ["model.heads=2", "model.norm=layer", "optimizer.name=AdamW"]),
-        ("jknet", ["model.jump=lstm"]),
+        pytest.param("jknet", ["model.jump=lstm"], marks=needs_gpu),
         ("grahies_sage", ["model.coarsening=decoupled", "model.pretrain_epochs=2", "model.aggregation=max"]),
         *(
             (model, [])
@@ -102,6 +102,13 @@ def test_replay_changes_no_result(fit, replays, monkeypatch, config, overrides):
     monkeypatch.setattr(fast_module, "replay_obstacle", lambda *_: "this test")
     assert outcome(fit(*overrides, config=config)) == replayed
     assert not replays
+
+
+@pytest.mark.parametrize(("config", "setting"), [("jknet", "model.jump=lstm"), ("sage", "model.aggregator=max")])
+def test_what_a_tape_cannot_hold_trains_without_one(fit, monkeypatch, config, setting):
+    tried = outcome(fit(setting, "trainer.accelerator=cpu", config=config))
+    monkeypatch.setattr(fast_module, "replay_obstacle", lambda *_: "this test")
+    assert outcome(fit(setting, "trainer.accelerator=cpu", config=config)) == tried
 
 
 @needs_gpu

@@ -17,6 +17,8 @@ _BLOCK = 6
 _DEPTH = 128
 # Rows of the result that pass over one right-hand tile before the next, so that they stay in the second.
 _PANEL = 20 * _BLOCK
+_POOLING, _UPPER_HALF = 1, 2
+_WORTH_HALVING = 192
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
@@ -30,17 +32,27 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
     return out
 
 
-def pool(left: Tensor, right: Tensor) -> Tensor:
-    """`plain.pool`."""
+def pool(left: Tensor, right: Tensor, symmetric: bool = False) -> Tensor:
+    """`plain.pool`. Of a wide result that is known to be `symmetric`, only the upper half is summed."""
     (depth, rows), width = left.shape, right.shape[1]
     if width < min(rows, 16):
         return pool(right, left).T.contiguous()  # The wider side fills the vectors.
     parts = parts_for(rows * depth * max(width, 16) // 4)
-    partials = partial_sums(parts, rows, width)
+    partials, half = partial_sums(parts, rows, width), symmetric and width >= _WORTH_HALVING
     _product_kernel(tile_for(width))(
-        parts, left, right, partials, rows, depth, width, 1, None, *finish_words(UNFINISHED)
+        parts,
+        left,
+        right,
+        partials,
+        rows,
+        depth,
+        width,
+        _UPPER_HALF if half else _POOLING,
+        None,
+        *finish_words(UNFINISHED),
     )
-    return summed(partials)
+    sums = summed(partials)
+    return sums.triu() + sums.triu(1).T if half else sums
 
 
 @inline
@@ -68,7 +80,8 @@ def _product_kernel(tile: int) -> Kernel:
             for first in range(terms.start, terms.stop, _DEPTH):
                 for start in range(0, width, tile):
                     inside = lanes < width - start
-                    for row in range(top, min(top + panel, mine.stop), _BLOCK):
+                    stop = min(top + panel, mine.stop, start + tile if pooling == _UPPER_HALF else rows)
+                    for row in range(top, stop, _BLOCK):
                         # A short last block repeats its last row, and does not store the copies.
                         at0, at1, at2 = row * row_step, min(row + 1, last) * row_step, min(row + 2, last) * row_step
                         at3, at4 = min(row + 3, last) * row_step, min(row + 4, last) * row_step

@@ -87,7 +87,7 @@ class _Recorder(TorchDispatchMode):
         result = function(*args, **kwargs)
         if function.namespace == "profiler" or torch.Tag.inplace_view in function.tags:
             return result
-        self._spoiled |= _depends_on_values(function, args, result)
+        self._spoiled |= _cannot_replay(function, args, result)
         if self._spoiled:
             return result
         read = {tensor.untyped_storage() for tensor in _tensors((args, kwargs))}
@@ -136,10 +136,12 @@ def _tensors(values: Any) -> list[Tensor]:
     return [leaf for leaf in tree_leaves(values) if isinstance(leaf, Tensor)]
 
 
-def _depends_on_values(function: Any, args: Any, result: Any) -> bool:
+def _cannot_replay(function: Any, args: Any, result: Any) -> bool:
     """Whether a number passes between Python and a tensor, or a shape follows from a tensor's values."""
     if function is aten.index.Tensor:
         return any(index.dtype in (torch.bool, torch.uint8) for index in _tensors(args[1]))
+    if function.overloadpacket is aten.mkldnn_rnn_layer:  # What it returns depends on the autograd mode.
+        return True
     plain = all(
         leaf is None or (isinstance(leaf, Tensor) and leaf.layout == torch.strided) for leaf in tree_leaves(result)
     )

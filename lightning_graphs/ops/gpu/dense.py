@@ -24,7 +24,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None, then: Finish) -> Tens
     return finish(out, bias, then, out) if bias is not None or then.changes_values else out
 
 
-def pool(left: Tensor, right: Tensor) -> Tensor:
+def pool(left: Tensor, right: Tensor, _symmetric: bool = False) -> Tensor:
     """`plain.pool`."""
     (depth, rows), width = left.shape, right.shape[1]
     if rows * depth * width > _MOST_WORK:
