@@ -9,6 +9,7 @@ loss:
   consistency_temperature: 0.5
   consistency_distance: cross_entropy
 optimizer: {weight_decay: 1.0e-3}
+early_stopping: {patience: 200}
 trainer: {max_epochs: 500}
 sweep:
   trials: 40

@@ -1,5 +1,8 @@
-# The study behind configs/grahies_gcn.yaml. With model.levels=1, the flat model gets the same search.
+# How to train GRAHIES-GCN. With model.levels=1, the flat model gets the same search.
 extends: configs/grahies_gcn.yaml
+model: {dropout: 0.5, input_dropout: 0.7, level_dropout: 0.9, smoothing: 4}
+loss: {modularity: 0.1, consistency: 1.0, consistency_temperature: 0.5}
+optimizer: {weight_decay: 1.0e-3}
 runs: 2
 trainer: {max_epochs: 300}
 sweep:

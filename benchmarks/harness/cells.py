@@ -35,6 +35,7 @@ class Cell(NamedTuple):
     def config(self) -> Config:
         name, _, hidden = self.graph.partition(":")
         changes: dict[str, Any] = {"model.hidden": int(hidden)} if hidden else {}
+        changes["loss.consistency"] = 0  # The peers train on the labels alone.
         if name in _GENERATED:
             changes |= {f"data.{key}": value for key, value in {"name": "synthetic", **_GENERATED[name]}.items()}
         return override(load_config(self.model, {"data.name": "ogbn-arxiv" if name in _GENERATED else name}), changes)

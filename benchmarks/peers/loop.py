@@ -15,6 +15,7 @@ from benchmarks.peers.tuned import Tuned
 from lightning_graphs.config import Config
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.training import assembly
+from lightning_graphs.training.adaptation import adapted
 
 FORMS = {"stock": Stock, "expert": Expert, "tuned": Tuned}
 
@@ -50,7 +51,7 @@ def peer_epoch(
     form: str, config: Config, data: NodeData, device: torch.device, compiled: bool = False
 ) -> Callable[[], Tensor]:
     """A function that takes a training step and a validation pass, and returns the validation accuracy."""
-    config = assembly.resolved(config)
+    config, _ = adapted(assembly.resolved(config), data, data.splits[0])
     torch.manual_seed(config.seed)
     ours = assembly.model_for(config, data.num_features, data.num_classes, data.num_nodes)
     peer = Peer(form, ours, config, data, device)

@@ -76,7 +76,7 @@ class ModelConfig:
     )
     level_importance: bool | None = setting(None, "GRAHIES: learn a coefficient for each coarse level.")
     level_dropout: float | None = _rate(
-        "GRAHIES: dropout on what coarse levels hand down, where it differs from `dropout`."
+        "GRAHIES: dropout on what coarse levels hand down, where it differs from `dropout`.", auto=True
     )
     aggregation: str | None = setting(
         None, "GRAHIES: how a node's levels are combined.", choices=("concat", "max", "mean", "lstm")

@@ -10,6 +10,7 @@ from lightning_graphs.data.node_data import NodeData, Split, as_array
 
 # Training nodes that are compared, pair by pair, and neighbours that are read of each.
 _MOST_NODES, _MOST_NEIGHBOURS = 1000, 50
+_NODES_FOR_COVERAGE = 2000
 # Standard errors by which classes must differ in their features for those to say anything of the edges.
 _CLEAR_SIGNAL = 4
 
@@ -21,6 +22,7 @@ class Profile:
     labels: int
     degree: float
     featureless: bool
+    coverage: float  # The share of nodes that have a feature other than zero.
     # How much of what sets a node's class apart in its features is also in its neighbours': near 1 where like links
     # to like, 0 where links ignore class, negative where they avoid it. None where the features do not show it.
     likeness: float | None
@@ -30,7 +32,9 @@ class Profile:
         featureless = bool(data.encoding.get("featureless") or "own_feature_of" in data.encoding)
         degree = data.edge_index.shape[1] / data.num_nodes
         likeness = None if featureless else _likeness(data, split.train.numpy())
-        return Profile(data.num_nodes, data.num_features, len(split.train), degree, featureless, likeness)
+        some = as_array(data.x)[:: max(1, data.num_nodes // _NODES_FOR_COVERAGE)]
+        coverage = float(np.mean((some != 0).sum(axis=1) > 0))
+        return Profile(data.num_nodes, data.num_features, len(split.train), degree, featureless, coverage, likeness)
 
 
 def _likeness(data: NodeData, train: np.ndarray) -> float | None:

@@ -16,7 +16,8 @@ def adapted(config: Config, data: NodeData, split: Split) -> tuple[Config, str |
     if not chosen:
         return config, None
     likeness = "" if graph.likeness is None else f", likeness of neighbours {graph.likeness:.2f}"
-    facts = f"{graph.labels:,} training labels, {graph.features:,} features, mean degree {graph.degree:.1f}{likeness}"
+    features = f"{graph.features:,} features" + f" on {graph.coverage:.0%} of the nodes" * (graph.coverage < 0.99)
+    facts = f"{graph.labels:,} training labels, {features}, mean degree {graph.degree:.1f}{likeness}"
     return override(config, chosen), f"For {facts}: {' '.join(f'{key}={value:g}' for key, value in chosen.items())}"
 
 
@@ -24,11 +25,14 @@ def _suited(graph: Profile) -> dict[str, float]:
     scarcity = graph.features / (graph.features + graph.labels)
     unlike = 0 if graph.likeness is None else _between(0, 2 * (0.7 - graph.likeness), 1)
     depth = round(_between(2, 40 / max(graph.degree, 1) * (1 - unlike), 10))
+    # Where most nodes have no features, the graph brings enough noise of its own.
+    fullness = 0.3 + 0.7 * graph.coverage
     values = {
-        "model.input_dropout": 0.85 * scarcity,
+        "model.input_dropout": 0.85 * scarcity * fullness,
+        "model.level_dropout": 0.45 * (1 + graph.coverage),
         "model.bypass": max(2 * unlike, 1 - scarcity),
-        "loss.consistency": scarcity if graph.labels < graph.nodes / 4 else 0,
-        "optimizer.weight_decay": (0.04 if graph.featureless else 0.12) / graph.labels,
+        "loss.consistency": scarcity if graph.labels < graph.nodes / 4 and graph.coverage > 0.5 else 0,
+        "optimizer.weight_decay": (0.04 if graph.featureless else 0.12 * fullness) / graph.labels,
     }
     return {"model.depth": depth, **{key: float(f"{value:.2g}") for key, value in values.items()}}
 
