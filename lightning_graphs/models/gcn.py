@@ -25,7 +25,7 @@ class GCN(NodeModel):
         super().__init__()
         self.hops = depth
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = stack(lambda *layer: GraphConvolution(*layer, gain_before(layer[2])), plan, residual, norm)
+        self.layers = stack(lambda *layer: GraphConvolution(*layer, gain=gain_before(layer[2])), plan, residual, norm)
 
     def end_with_relu(self) -> bool:
         self.layers[-1].activation = "relu"  # type: ignore[assignment]

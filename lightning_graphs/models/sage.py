@@ -1,3 +1,4 @@
+from functools import partial
 from typing import Literal
 
 import torch
@@ -39,7 +40,7 @@ class GraphSAGE(NodeModel):
             raise ValueError(f"The aggregator is mean, max or lstm, not {aggregator!r}.")
         self.hops, self.aggregator, self.replayable = depth, aggregator, aggregator != "lstm"
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = stack(lambda *layer: SageLayer(*layer, aggregator, hidden), plan, residual, norm)
+        self.layers = stack(partial(SageLayer, aggregator=aggregator, hidden=hidden), plan, residual, norm)
 
     def end_with_relu(self) -> bool:
         self.layers[-1].activation = "relu"  # type: ignore[assignment]

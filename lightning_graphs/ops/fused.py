@@ -238,7 +238,10 @@ class _Project(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> Any:
-        return *_kernels(grad).project_backward(*ctx.saved_tensors, _ready(grad)), None
+        membership, clusters, chosen = ctx.saved_tensors
+        membership_grad, clusters_grad = _kernels(grad).project_backward(membership, clusters, chosen, _ready(grad))
+        # A single weight renormalises to 1, whatever it was. A kernel would leave its rounding errors.
+        return membership_grad.zero_() if chosen.shape[1] == 1 else membership_grad, clusters_grad, None
 
 
 class _Lend(torch.autograd.Function):

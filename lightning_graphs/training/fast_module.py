@@ -74,7 +74,7 @@ def _update_is_fixed(trainer: pl.Trainer) -> bool:
 
 
 class FastClassifier(NodeClassifier):
-    """Adds the replay and, on CUDA, our kernels for the loss and for Adam."""
+    """Adds the replay and, on CUDA, our kernel for Adam."""
 
     # Each part of the split's batch, and its step. None while replay is off.
     replays: dict[str, tuple[Batch, Replay]] | None = None
@@ -149,23 +149,8 @@ class FastClassifier(NodeClassifier):
 
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> Values:
         if self.replays is None or part != "val" or not set(names).isdisjoint(RANKING_SCORES):
-            return self._scores(batch, part, names)
-        return self._replayed(part, batch, partial(self._scores, part=part, names=names))
-
-    def _scores(self, batch: Batch, part: str, names: Sequence[str]) -> Values:
-        if list(names) != ["loss", "accuracy"] or not self._has_kernels() or batch.y.dim() != 1:
             return super().scores(batch, part, names)
-        from lightning_graphs.ops.gpu.loss import loss_and_accuracy
-
-        loss, accuracy = loss_and_accuracy(self(batch).logits, batch.y)
-        return {f"{part}_loss": loss, f"{part}_accuracy": accuracy}
-
-    def task_loss(self, logits: Tensor, y: Tensor) -> Tensor:
-        if not self._has_kernels() or y.dim() != 1 or self.class_weights is not None:
-            return super().task_loss(logits, y)
-        from lightning_graphs.ops.gpu.loss import cross_entropy
-
-        return cross_entropy(logits, y)
+        return self._replayed(part, batch, partial(super().scores, part=part, names=names))
 
     def optimizer_class(self) -> type[Optimizer]:
         kind = super().optimizer_class()

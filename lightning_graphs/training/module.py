@@ -14,6 +14,7 @@ from lightning_graphs.data.datamodule import Batch, whole_graph
 from lightning_graphs.data.label_input import hide_labels
 from lightning_graphs.importing import construct, import_class
 from lightning_graphs.models import NodeModel, Output
+from lightning_graphs.ops import loss
 from lightning_graphs.training.consistency import CleanPass, consistency_loss, drop_nodes, warmed
 from lightning_graphs.training.metrics import SCORES, task_loss
 
@@ -44,41 +45,38 @@ class NodeClassifier(pl.LightningModule):
 
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """`train_loss`, which is minimised; and where it has several terms, each of them unweighted."""
-        fed, learned = batch, None
+        learned = None
         if shown := self.config.data.label_input:
-            x, learned = hide_labels(batch, shown, len(self.trainer.datamodule.data.class_names))  # type: ignore[attr-defined]
-            fed = Batch(x, batch.graph, batch.y, batch.rows)
-
-        def task_loss(logits: Tensor) -> Tensor:
-            return (
-                self.task_loss(logits, batch.y)
-                if learned is None
-                else self.task_loss(logits[learned], batch.y[learned])
-            )
-
-        settings = self.config.loss
-        if settings.consistency:
-            assert batch.rows is not None
-            clean = None if self.clean is None else self.clean.logits
-            outputs = [
-                self.model(drop_nodes(fed.x, settings.node_dropout or 0), batch.graph, logits_only=True)
-                for _ in range(settings.consistency_passes or 1)
-            ]
-            task = _mean([task_loss(output.logits.index_select(0, batch.rows)) for output in outputs])
-            terms = {name: _mean([output.losses[name] for output in outputs]) for name in outputs[0].losses}
-            drift = consistency_loss([output.logits for output in outputs], clean, settings, batch.y.dim() == 2)
-            total, further = torch.addcmul(task, drift, self.warmth, value=settings.consistency), {"consistency": drift}
-        else:
-            output = self(fed)
-            total = task = task_loss(output.logits)
-            terms, further = output.losses, {}
+            x, learned = hide_labels(batch, shown, self.trainer.datamodule.data.num_classes)  # type: ignore[attr-defined]
+            batch = Batch(x, batch.graph, batch.y[learned], batch.rows)
+        passes, drift = self._noisy_passes(batch) if self.config.loss.consistency else ([self(batch)], None)
+        scored = [each.logits if learned is None else each.logits.index_select(0, learned) for each in passes]
+        total = task = _mean([self.task_loss(logits, batch.y) for logits in scored])
+        terms = {name: _mean([each.losses[name] for each in passes]) for name in passes[0].losses}
         for name, term in terms.items():
             if self.loss_weights[name]:
                 total = torch.add(total, term, alpha=self.loss_weights[name])
-        logged = {"task": task, **terms, **further} if terms or further else {}
-        return {"train_loss": total, **{f"train_{name}_loss": term for name, term in logged.items()}}
+        if drift is not None:
+            total = torch.addcmul(total, drift, self.warmth, value=self.config.loss.consistency)
+            terms["consistency"] = drift
+        terms = {"task": task, **terms} if terms else {}
+        return {"train_loss": total, **{f"train_{name}_loss": term for name, term in terms.items()}}
+
+    def _noisy_passes(self, batch: Batch) -> tuple[list[Output], Tensor]:
+        """Each pass as `forward` would give it, and the consistency term over all nodes."""
+        settings = self.config.loss
+        assert batch.rows is not None
+        passes = [
+            self.model(drop_nodes(batch.x, settings.node_dropout or 0), batch.graph, logits_only=True)
+            for _ in range(settings.consistency_passes or 1)
+        ]
+        clean = None if self.clean is None else self.clean.logits
+        drift = consistency_loss([each.logits for each in passes], clean, settings, multi_label=batch.y.dim() == 2)
+        return [Output(each.logits.index_select(0, batch.rows), losses=each.losses) for each in passes], drift
 
     def task_loss(self, logits: Tensor, y: Tensor) -> Tensor:
+        if self.class_weights is None and loss.serves(logits, y):
+            return loss.cross_entropy(logits, y)
         return task_loss(logits, y, self.class_weights)
 
     def scores(self, batch: Batch, part: str, names: Sequence[str]) -> dict[str, Tensor]:
@@ -86,6 +84,8 @@ class NodeClassifier(pl.LightningModule):
             logits = self.clean.compute(self.model, batch).index_select(0, batch.rows)  # type: ignore[arg-type]
         else:
             logits = self(batch).logits
+        if list(names) == ["loss", "accuracy"] and loss.serves(logits, batch.y):
+            return dict(zip((f"{part}_loss", f"{part}_accuracy"), loss.loss_and_accuracy(logits, batch.y), strict=True))
         return {f"{part}_{name}": SCORES[name](logits, batch.y) for name in names}
 
     def on_fit_start(self) -> None:

@@ -1,17 +1,16 @@
-"""What only the Triton kernels have: the schedule, the loss and Adam. With no GPU they run in the interpreter."""
+"""What only the Triton kernels have: the schedule and Adam. With no GPU they run in the interpreter."""
 
 import copy
 
 import pytest
 import torch
-import torch.nn.functional as F
 
 pytest.importorskip("triton")
 
 from lightning_graphs import ops
 from lightning_graphs.models import build_model
 from lightning_graphs.ops import Graph, Pattern, coarse, plain
-from lightning_graphs.ops.gpu import adam, dense, loss
+from lightning_graphs.ops.gpu import adam, dense
 from lightning_graphs.ops.gpu.schedule import SLOTS, schedule_for
 from lightning_graphs.ops.masks import Finish, Mask
 
@@ -28,20 +27,6 @@ def test_the_schedule_takes_each_entry_once_in_short_runs(lengths):
     assert {row for row, _, _ in runs} == set(range(len(lengths)))
     assert max(end - start for _, start, end in runs) <= 16
     assert len(table) <= len(lengths) + len(rows) / SLOTS.value
-
-
-@pytest.mark.parametrize(("rows", "classes"), [(1, 2), (70, 7), (20, 40)])
-def test_loss_and_accuracy(triton_device, rows, classes):
-    torch.manual_seed(rows)
-    # Rounding makes ties, which go to the first class.
-    logits = (torch.randn(rows, classes) * 30).round(decimals=-1).to(triton_device).requires_grad_()
-    y = torch.randint(classes, (rows,)).to(triton_device)
-    ours, expected = loss.cross_entropy(logits, y), F.cross_entropy(logits, y)
-    torch.testing.assert_close(ours, expected)
-    torch.testing.assert_close(*(torch.autograd.grad(3 * value, logits) for value in (ours, expected)))
-    scores = loss.loss_and_accuracy(logits.detach(), y).tolist()
-    assert scores == [pytest.approx(expected.item()), int((logits.argmax(1) == y).sum()) / rows]
-    assert loss.cross_entropy(logits.detach() * torch.nan, y).isnan()
 
 
 @pytest.mark.parametrize(("name", "betas"), [("Adam", (0.9, 0.999)), ("AdamW", (0.0, 0.9))])

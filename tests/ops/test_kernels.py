@@ -2,8 +2,9 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 
-from lightning_graphs.ops import Graph, chain, fused, plain
+from lightning_graphs.ops import Graph, chain, fused, loss, plain
 from lightning_graphs.ops.masks import Finish, Mask
 from lightning_graphs.ops.sparse import Pattern, SparseMatrix
 
@@ -163,4 +164,18 @@ def test_chain(case, depth):
 @pytest.mark.parametrize("width", [192, 203, 300])
 def test_a_wide_quadratic_form_is_summed_by_its_upper_half(width):
     s = torch.rand(150, width, generator=torch.Generator().manual_seed(width))
-    torch.testing.assert_close(ops.quadratic(s), s.T @ s)
+    torch.testing.assert_close(fused.quadratic(s, s), s.T @ s)
+
+
+@pytest.mark.parametrize(("rows", "classes"), [(1, 2), (70, 7), (20, 40)])
+def test_loss_and_accuracy(kernel_device, rows, classes):
+    torch.manual_seed(rows)
+    # Rounding makes ties, which go to the first class.
+    logits = (torch.randn(rows, classes) * 30).round(decimals=-1).to(kernel_device).requires_grad_()
+    y = torch.randint(classes, (rows,)).to(kernel_device)
+    ours, expected = loss.cross_entropy(logits, y), F.cross_entropy(logits, y)
+    torch.testing.assert_close(ours, expected)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * value, logits) for value in (ours, expected)))
+    scores = loss.loss_and_accuracy(logits.detach(), y).tolist()
+    assert scores == [pytest.approx(expected.item()), int((logits.argmax(1) == y).sum()) / rows]
+    assert loss.cross_entropy(logits.detach() * torch.nan, y).isnan()

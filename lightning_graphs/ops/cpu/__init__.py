@@ -11,6 +11,7 @@ from lightning_graphs.ops.cpu.clusters import (
 )
 from lightning_graphs.ops.cpu.dense import linear, pool
 from lightning_graphs.ops.cpu.hops import finish, hop, unfinish
+from lightning_graphs.ops.cpu.loss import score
 
 __all__ = [
     "assign",
@@ -23,6 +24,7 @@ __all__ = [
     "pool",
     "project",
     "project_backward",
+    "score",
     "unfinish",
     "unit_rows",
     "unit_rows_backward",

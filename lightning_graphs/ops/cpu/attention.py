@@ -21,7 +21,7 @@ from lightning_graphs.ops.cpu.pieces import (
     kept_scale,
     layout_for,
 )
-from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, Key, inline, parts_for
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, Longs, inline, parts_for
 from lightning_graphs.ops.cpu.simd import filled, lane_numbers, load, store
 from lightning_graphs.ops.masks import Finish, Mask
 from lightning_graphs.ops.plain import LEAKY_SLOPE
@@ -114,7 +114,7 @@ def _softmax_kernel(tile: int, fixed_width: int) -> Kernel:
     def softmax_rows(
         part: int, parts: int, indptr: Ints, indices: Ints, z: Floats, attention: Floats, source_scores: Floats,
         weights: Floats, own: Floats, signed: Floats, own_signed: Floats, rows: int, width: int,
-        key_at: Key, threshold: int,
+        key_at: Longs, threshold: int,
     ) -> None:  # fmt: skip
         lanes, width, key = lane_numbers(tile), fixed_width or width, key_at[0]
         mine = balanced_share(part, parts, rows, indptr)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lightning_graphs.ops.cpu.buffers import empty, finish_words, partial_sums, summed
 from lightning_graphs.ops.cpu.pieces import even_share, finished, tile_for
-from lightning_graphs.ops.cpu.runtime import Floats, Kernel, Key, inline, parts_for
+from lightning_graphs.ops.cpu.runtime import Floats, Kernel, Longs, inline, parts_for
 from lightning_graphs.ops.cpu.simd import filled, is_given, lane_numbers, load, store
 from lightning_graphs.ops.masks import UNFINISHED, Finish
 
@@ -65,7 +65,7 @@ def _put(out: Floats, row: int, stop: int, at: int, width: int, inside: Any, sum
 def _product_kernel(tile: int) -> Kernel:
     def product(
         part: int, parts: int, left: Floats, right: Floats, out: Floats, rows: int, depth: int, width: int,
-        pooling: int, bias: Floats, activation: int, key_at: Key, threshold: int,
+        pooling: int, bias: Floats, activation: int, key_at: Longs, threshold: int,
     ) -> None:  # fmt: skip
         lanes, key = lane_numbers(tile), key_at[0]
         # Threads share out the nodes: the result's rows in x W, and the terms of each sum in leftᵀ right.

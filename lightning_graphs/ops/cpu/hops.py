@@ -17,7 +17,7 @@ from lightning_graphs.ops.cpu.pieces import (
     kept_scale,
     layout_for,
 )
-from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, Key, parts_for
+from lightning_graphs.ops.cpu.runtime import Floats, Ints, Kernel, Longs, parts_for
 from lightning_graphs.ops.cpu.simd import count, filled, is_given, lane_numbers, load, packed, store, where
 from lightning_graphs.ops.masks import ELU, RELU, Finish, Mask
 from lightning_graphs.ops.sparse import SparseMatrix
@@ -57,8 +57,8 @@ def hop(
 def _hop_kernel(tile: int, fixed_width: int) -> Kernel:
     def hop_rows(
         part: int, parts: int, indptr: Ints, indices: Ints, values: Floats, h: Floats, own: Floats, z: Floats,
-        bias: Floats, out: Floats, rows: int, width: int, activation: int, key_at: Key, threshold: int,
-        entry_key_at: Key, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
+        bias: Floats, out: Floats, rows: int, width: int, activation: int, key_at: Longs, threshold: int,
+        entry_key_at: Longs, entry_threshold: int, transposed: int, kept_columns: Ints, kept_values: Floats, room: int,
         distant: int,
     ) -> None:  # fmt: skip
         key, entry_key = key_at[0], entry_key_at[0]
@@ -112,7 +112,7 @@ def finish(sums: Tensor, bias: Tensor | None, then: Finish) -> Tensor:
 def _finish_kernel(tile: int, fixed_width: int) -> Kernel:
     def finish_rows(
         part: int, parts: int, sums: Floats, bias: Floats, out: Floats, rows: int, width: int,
-        activation: int, key_at: Key, threshold: int,
+        activation: int, key_at: Longs, threshold: int,
     ) -> None:  # fmt: skip
         lanes, width, key = lane_numbers(tile), fixed_width or width, key_at[0]
         for row in even_share(part, parts, rows):
@@ -146,7 +146,7 @@ def unfinish(
 def _unfinish_kernel(tile: int, fixed_width: int) -> Kernel:
     def unfinish_rows(
         part: int, parts: int, grad: Floats, out: Floats, own: Floats, sums_grad: Floats, z_grad: Floats,
-        columns: Floats, room: int, rows: int, width: int, activation: int, key_at: Key, threshold: int,
+        columns: Floats, room: int, rows: int, width: int, activation: int, key_at: Longs, threshold: int,
     ) -> None:  # fmt: skip
         lanes, width, key = lane_numbers(tile), fixed_width or width, key_at[0]
         scale = kept_scale(threshold)

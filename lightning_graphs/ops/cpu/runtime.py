@@ -22,7 +22,8 @@ from torch import Tensor
 # A kernel's tensors arrive as bare pointers, named by these annotations.
 Floats: Any = types.CPointer(types.float32)
 Ints: Any = types.CPointer(types.int32)
-Key: Any = types.CPointer(types.int64)
+Longs: Any = types.CPointer(types.int64)
+Doubles: Any = types.CPointer(types.float64)
 
 # Told of each launch, while a step is being recorded.
 launch_listener: ContextVar[Callable[..., None] | None] = ContextVar("launch_listener", default=None)

@@ -31,7 +31,7 @@ class _Buffer:
 
     size: int
     last_use: int = -1
-    memory: torch.UntypedStorage | None = None
+    memory: Any = None  # Its `UntypedStorage`, once it has one.
 
 
 @dataclass
@@ -43,7 +43,7 @@ class _View:
     place: tuple[Any, ...]
 
     def tensor(self) -> Tensor:
-        return torch.empty(0, dtype=self.dtype).set_(self.buffer.memory, *self.place)  # type: ignore[call-overload]
+        return torch.empty(0, dtype=self.dtype).set_(self.buffer.memory, *self.place)
 
 
 class Tape:
@@ -117,7 +117,8 @@ class _Recorder(TorchDispatchMode):
         # What outlives the step, such as gradients, stays where its owner will look for it.
         for storage, buffer in self._buffers.items():
             buffer.memory, buffer.last_use = storage, len(self._entries)
-        calls, free, total = [], [], 0
+        calls, total = [], 0
+        free: list[torch.UntypedStorage] = []
         for number, (bind, arguments) in enumerate(self._entries):
             buffers = dict.fromkeys(leaf.buffer for leaf in tree_leaves(arguments) if isinstance(leaf, _View))
             for buffer in (buffer for buffer in buffers if buffer.memory is None):

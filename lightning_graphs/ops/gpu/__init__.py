@@ -12,6 +12,7 @@ from lightning_graphs.ops.gpu.clusters import (
 from lightning_graphs.ops.gpu.coarse import MOST_CLUSTERS, cluster_terms, cluster_terms_backward, normalised
 from lightning_graphs.ops.gpu.dense import linear, pool
 from lightning_graphs.ops.gpu.hops import finish, hop, unfinish
+from lightning_graphs.ops.gpu.loss import score
 
 __all__ = [
     "MOST_CLUSTERS",
@@ -28,6 +29,7 @@ __all__ = [
     "pool",
     "project",
     "project_backward",
+    "score",
     "unfinish",
     "unit_rows",
     "unit_rows_backward",

@@ -1,50 +1,19 @@
-"""Cross-entropy, its gradient and the accuracy in one launch. PyTorch's `nll_loss` also runs on one multiprocessor."""
+"""The kernel of `ops.loss`."""
 
-from typing import Any
-
-import torch
 import triton.language as tl
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from lightning_graphs.ops.gpu.pieces import my_cells, sum_over_programs
 from lightning_graphs.ops.gpu.runtime import Kernel, Pointer, blocks, counters, optional, row_blocks
 
 
-def cross_entropy(logits: Tensor, y: Tensor) -> Tensor:
-    """The mean cross-entropy of `logits` [nodes, classes] against each node's class."""
-    return _CrossEntropy.apply(logits.float().contiguous(), y)
-
-
-def loss_and_accuracy(logits: Tensor, y: Tensor) -> Tensor:
-    """Both, in float64, with no gradient."""
-    return _score(logits.float().contiguous(), y, None)[1]
-
-
-class _CrossEntropy(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, y: Tensor) -> Tensor:
-        grad = torch.empty_like(logits)
-        ctx.save_for_backward(grad)
-        return _score(logits, y, grad)[0]
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, loss_grad: Tensor) -> Any:
-        return ctx.saved_tensors[0] * loss_grad, None
-
-
-def _score(logits: Tensor, y: Tensor, grad: Tensor | None) -> tuple[Tensor, Tensor]:
-    if y.shape != logits.shape[:1] or y.dtype != torch.int64:
-        raise ValueError(f"Expected one int64 class for each of {len(logits)} rows, not {y.dtype} {list(y.shape)}.")
+def score(logits: Tensor, y: Tensor, grad: Tensor | None, loss: Tensor, means: Tensor) -> None:
     rows, columns, warps = row_blocks(logits.shape[1])
     programs = blocks(len(logits), rows)
-    loss, means = logits.new_empty(()), logits.new_empty(2, dtype=torch.float64)
     _score_rows(
-        (programs,), logits, y.contiguous(), *optional(grad, logits), loss, means, means.new_empty(programs, 2),
+        (programs,), logits, y, *optional(grad, logits), loss, means, means.new_empty(programs, 2),
         counters(1, y.device), *logits.shape, rows, columns, warps=warps,
     )  # fmt: skip
-    return loss, means
 
 
 @Kernel
