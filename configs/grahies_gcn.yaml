@@ -1,7 +1,7 @@
 # GRAHIES with GCN modules and consistency training. docs/grahies.md gives the reasons.
 extends: grahies_sage.yaml
 data: {name: cora, normalize: auto}
-model: {module: gcn, depth: 1, head: gcn, dropout: 0.4, input_dropout: auto, level_dropout: auto, smoothing: 3}
+model: {module: gcn, depth: 1, head: gcn, dropout: 0.4, input_dropout: auto, level_dropout: auto, smoothing: auto}
 loss:
   frobenius: 0.0
   modularity: 0.05

@@ -70,7 +70,9 @@ class ModelConfig:
         None, "GRAHIES: propensities as the paper's dot products, or as centred cosines.", choices=("dot", "cosine")
     )
     temperature: float | None = setting(None, "GRAHIES: propensities are divided by this.", above=0)
-    smoothing: int | None = setting(None, "GRAHIES: hops of averaging before nodes are assigned.", at_least=0)
+    smoothing: int | None = setting(
+        None, "GRAHIES: hops of averaging before nodes are assigned.", at_least=0, auto=True
+    )
     cluster_features: str | None = setting(
         None, "GRAHIES: a cluster's input, its own embedding or its members' mean.", choices=("free", "pooled")
     )

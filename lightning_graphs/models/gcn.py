@@ -1,7 +1,7 @@
 from lightning_graphs.models.base import NodeModel, Output, rate_or
 from lightning_graphs.models.layers import GraphConvolution, gain_before, layer_plan, through_stack
 from lightning_graphs.models.residual import Norm, stack
-from lightning_graphs.ops import AnyGraph, Matrix
+from lightning_graphs.ops import Activation, AnyGraph, Matrix
 
 
 class GCN(NodeModel):
@@ -25,7 +25,7 @@ class GCN(NodeModel):
         super().__init__()
         self.hops = depth
         plan = layer_plan(in_channels, hidden, out_channels, depth, rate_or(input_dropout, dropout), dropout)
-        self.layers = stack(lambda *layer: GraphConvolution(*layer, gain=gain_before(layer[2])), plan, residual, norm)
+        self.layers = stack(_convolution, plan, residual, norm)
 
     def end_with_relu(self) -> bool:
         self.layers[-1].activation = "relu"  # type: ignore[assignment]
@@ -33,3 +33,9 @@ class GCN(NodeModel):
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
         return through_stack(self.layers, x, graph.matrices("symmetric", len(self.layers)))
+
+
+def _convolution(
+    in_channels: int, out_channels: int, activation: Activation, before: float, after: float
+) -> GraphConvolution:
+    return GraphConvolution(in_channels, out_channels, activation, before, after, gain_before(activation))

@@ -34,7 +34,8 @@ def _suited(graph: Profile) -> dict[str, float]:
         "loss.consistency": scarcity if graph.labels < graph.nodes / 4 and graph.coverage > 0.5 else 0,
         "optimizer.weight_decay": (0.04 if graph.featureless else 0.12 * fullness) / graph.labels,
     }
-    return {"model.depth": depth, **{key: float(f"{value:.2g}") for key, value in values.items()}}
+    whole = {"model.depth": depth, "model.smoothing": round(3 + 10 * (1 - graph.coverage))}
+    return whole | {key: float(f"{value:.2g}") for key, value in values.items()}
 
 
 def _between(low: float, value: float, high: float) -> float:
