@@ -45,9 +45,21 @@ class _Chain(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> Any:
         kernels, hops, finishes, shape = ctx.settings
         grad, z_grad = kernels.finish(grad.contiguous(), None, finishes[-1]), grad.new_zeros(shape)
+        if not any(then.mask for then in finishes[:-1]):
+            return _unmasked_backward(kernels, hops, grad, z_grad), None, None
         for (neighbours, own), earlier in zip(hops[:0:-1], finishes[-2::-1], strict=True):
             z_grad[: len(own)].addcmul_(own[:, None], grad)
             grad = kernels.hop(neighbours.transposed, grad, None, None, None, None, earlier)
         neighbours, own = hops[0]
         z_grad[: len(own)].addcmul_(own[:, None], grad)
         return kernels.hop(neighbours.transposed, grad, None, z_grad, None, None, UNFINISHED), None, None
+
+
+def _unmasked_backward(kernels: Any, hops: Sequence[Any], grad: Tensor, padded: Tensor) -> Tensor:
+    """With s = Σ (Aᵀ)ᵏ g over k below the depth, z's gradient is Aᵀ s + (own - 1) s + g: no pass between the hops."""
+    padded[: len(grad)] = sums = grad
+    for neighbours, _ in hops[:0:-1]:
+        sums = kernels.hop(neighbours.transposed, sums, None, padded[: neighbours.shape[1]], None, None, UNFINISHED)
+    neighbours, own = hops[0]
+    padded[: len(own)].addcmul_(own[:, None] - 1, sums)
+    return kernels.hop(neighbours.transposed, sums, None, padded, None, None, UNFINISHED)

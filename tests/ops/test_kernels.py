@@ -141,13 +141,14 @@ def test_leading_rows_add_up_their_gradients(kernel_device):
     check(call, torch.randn(6, 3, device=kernel_device))
 
 
-@pytest.mark.parametrize("depth", [1, 3])
-def test_chain(case, depth):
+@pytest.mark.parametrize("rates", [[0.5], [0.5, 0, 0.2], [0, 0, 0, 0.2]])
+def test_chain(case, rates):
+    depth = len(rates)
     edge_index = torch.randint(60, (2, 90)).to(case.device)
     graph = Graph.from_edge_index(edge_index, 60, torch.rand(90).to(case.device))
     if case.rows % 2:
         graph = graph.around(torch.tensor([3, 11, 40], device=case.device), depth)[0]
-    hops, rates = graph.hops("symmetric", depth), [0.5, 0, 0.2][:depth]
+    hops = graph.hops("symmetric", depth)
 
     def call(form, z):
         torch.manual_seed(0)
