@@ -9,6 +9,7 @@ model:
   hop_dropout: 0.0
   feature_gates: true
   bypass: auto
+  graph_weight: auto
 loss: {consistency: auto, node_dropout: 0.0, consistency_confidence: 0.7}
 optimizer: {lr: 0.01, weight_decay: auto}
 early_stopping: {monitor: val_accuracy, patience: 150}

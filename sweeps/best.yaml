@@ -2,7 +2,7 @@
 extends: configs/default.yaml
 data: {name: cora}
 runs: 2
-model: {depth: 10, input_dropout: 0.8, bypass: 0.0, normalization: symmetric, feature_gates: false}
+model: {depth: 10, input_dropout: 0.8, bypass: 0.0, graph_weight: null, normalization: symmetric, feature_gates: false}
 loss:
   consistency: 1.0
   consistency_confidence: 0.6

@@ -26,31 +26,39 @@ class Profile:
     # How much of what sets a node's class apart in its features is also in its neighbours': near 1 where like links
     # to like, 0 where links ignore class, negative where they avoid it. None where the features do not show it.
     likeness: float | None
+    # Whether features tell a node's class, while its neighbours' features, alike or not, tell nothing that shows.
+    mute_neighbours: bool
 
     @staticmethod
     def of(data: NodeData, split: Split) -> "Profile":
         featureless = bool(data.encoding.get("featureless") or "own_feature_of" in data.encoding)
         degree = data.edge_index.shape[1] / data.num_nodes
-        likeness = None if featureless else _likeness(data, split.train.numpy())
+        neighbours = (None, False) if featureless else _neighbours(data, split.train.numpy())
         some = as_array(data.x)[:: max(1, data.num_nodes // _NODES_FOR_COVERAGE)]
         coverage = float(np.mean((some != 0).sum(axis=1) > 0))
-        return Profile(data.num_nodes, data.num_features, len(split.train), degree, featureless, coverage, likeness)
+        return Profile(data.num_nodes, data.num_features, len(split.train), degree, featureless, coverage, *neighbours)
 
 
-def _likeness(data: NodeData, train: np.ndarray) -> float | None:
-    """It compares different nodes of one class, so it needs no edge between two labelled nodes."""
+def _neighbours(data: NodeData, train: np.ndarray) -> tuple[float | None, bool]:
+    """`likeness` and `mute_neighbours`. It compares different nodes of one class, so it needs no edge between two labelled nodes."""
     rng = np.random.default_rng(0)
     nodes, means = _neighbour_means(data, np.sort(rng.permutation(train)[:_MOST_NODES]), rng)
     if len(nodes) < 3:
-        return None
+        return None, False
     x, y = as_array(data.x), data.y[nodes].numpy()
     own, marks = x[nodes], y if data.multi_label else (y[:, None] == np.unique(y)).astype(np.float32)
     same_class = _centred_products(marks, marks)
     own_terms = same_class * _centred_products(own, own)
-    signal = own_terms.sum()
-    if signal <= _CLEAR_SIGNAL * np.sqrt(2 * np.square(own_terms).sum()):
-        return None
-    return float((same_class * _centred_products(means @ x, own)).sum() / signal)
+    if not _is_clear(own_terms):
+        return None, False
+    around = means @ x
+    likeness = float((same_class * _centred_products(around, own)).sum() / own_terms.sum())
+    return likeness, not _is_clear(same_class * _centred_products(around, around))
+
+
+def _is_clear(terms: np.ndarray) -> bool:
+    """Whether a sum over pairs, each of which is there twice, is above zero by more than chance."""
+    return bool(terms.sum() > _CLEAR_SIGNAL * np.sqrt(2 * np.square(terms).sum()))
 
 
 def _neighbour_means(data: NodeData, nodes: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, Any]:

@@ -65,6 +65,7 @@ class GTAN(GraphTreeNetwork):
         norm: Norm | None = None,
         feature_gates: bool | None = None,
         bypass: float | None = None,
+        graph_weight: float | None = None,
     ) -> None:
         super().__init__(
             input_mlp(in_channels, hidden, input_layers, rate_or(input_dropout, dropout), dropout, norm, feature_gates),
@@ -74,7 +75,7 @@ class GTAN(GraphTreeNetwork):
             activation="elu",
             hop_transforms=hop_layers(hidden, depth) if self.transforms_each_hop else (),
             final_activation="relu" if final_relu else "identity",
-            bypass=Bypass(hidden, out_channels, bypass) if bypass else None,
+            bypass=Bypass(hidden, out_channels, bypass, graph_weight) if bypass else None,
         )
 
 

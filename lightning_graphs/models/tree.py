@@ -37,18 +37,22 @@ class Bypass(nn.Module):
     """strength · (z_u W₁ + mean of u's neighbours' z_v W₂), a residual that is added to the logits.
 
     The tree blends a node with its neighbours. Kept apart, they serve where neighbours tend to differ in class.
+    All but the first term, and the tree itself, read z times `graph_weight`.
     """
 
-    def __init__(self, hidden: int, out_channels: int, strength: float) -> None:
+    def __init__(self, hidden: int, out_channels: int, strength: float, graph_weight: float | None = None) -> None:
         super().__init__()
         self.own_weight, self.neighbour_weight = glorot(hidden, out_channels), glorot(hidden, out_channels)
-        self.strength = strength
+        self.strength, self.graph_weight = strength, graph_weight or 1
+
+    def weighted(self, z: Tensor) -> Tensor:
+        return z if self.graph_weight == 1 else z * self.graph_weight
 
     def forward(self, logits: Tensor, mean: Matrix, z: Tensor, own: Tensor | None = None) -> Tensor:
-        """`own` is the targets' z, where they do not read it from the leading rows of `z`."""
+        """`z` is `weighted`. `own` is the targets' z, where they do not read it from the leading rows of `z`."""
         own = leading(z, mean.shape[0]) if own is None else own
         messages = ops.linear(leading(z, mean.shape[1]), self.strength * self.neighbour_weight)
-        return ops.hop(mean, messages, z=logits + ops.linear(own, self.strength * self.own_weight))
+        return ops.hop(mean, messages, z=logits + ops.linear(own, self.strength / self.graph_weight * self.own_weight))
 
     @staticmethod
     def read(mean: Matrix, z: Tensor) -> list[Tensor]:
@@ -98,13 +102,20 @@ class GraphTreeNetwork(NodeModel):
         return self.aggregation.linear and self.activation == "identity" and not self.hop_transforms
 
     def run(self, x: Matrix, graph: AnyGraph, logits_only: bool) -> Output:
-        z = self.input_transform(x)
+        z = self.initial_features(x)
         output = self._classify(z, graph, logits_only)
         if self.bypass is None:
             return output
         mean = graph.matrices("mean", len(self.dropouts))[-1]
         embedding = None if logits_only else torch.cat([output.embedding, *self.bypass.read(mean, z)], 1)  # type: ignore[list-item]
         return Output(self.bypass(output.logits, mean, z), embedding)
+
+    def idle_settings(self) -> set[str]:
+        return {"model.graph_weight"} if self.bypass is None else set()
+
+    def initial_features(self, x: Matrix) -> Tensor:
+        z = self.input_transform(x)
+        return z if self.bypass is None else self.bypass.weighted(z)
 
     def _classify(self, z: Tensor, graph: AnyGraph, logits_only: bool) -> Output:
         dropping = self.training and any(self.dropouts)

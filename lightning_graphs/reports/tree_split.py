@@ -31,7 +31,7 @@ def unroll(model: GraphTreeNetwork, x: Matrix, graph: Graph, target: int) -> Unr
 
     The result is the model's own. GTCN has neither, so there nothing is held that could have changed.
     """
-    z = model.input_transform(x)
+    z = model.initial_features(x)
     h = z.view_as(z)
     initial, attention = [h], []
     for step, hop in enumerate(model.aggregation.structure(graph, len(model.dropouts))):

@@ -27,11 +27,15 @@ def _suited(graph: Profile) -> dict[str, float]:
     depth = round(_between(2, 40 / max(graph.degree, 1) * (1 - unlike), 10))
     # Where most nodes have no features, the graph brings enough noise of its own.
     fullness = 0.3 + 0.7 * graph.coverage
+    # A node on its own has no neighbours to average the noise away.
+    alone = graph.mute_neighbours and unlike > 0
+    few_labels = graph.labels < graph.nodes / 4 and graph.coverage > 0.5
     values = {
-        "model.input_dropout": 0.85 * scarcity * fullness,
+        "model.input_dropout": (0.55 if alone else 0.85) * scarcity * fullness,
         "model.level_dropout": 0.45 * (1 + graph.coverage),
         "model.bypass": max(2 * unlike, 1 - scarcity),
-        "loss.consistency": scarcity if graph.labels < graph.nodes / 4 and graph.coverage > 0.5 else 0,
+        "model.graph_weight": max(0.1, 0.3 * (1 - scarcity)) if alone else 1,
+        "loss.consistency": (scarcity / 3 if alone else scarcity) if few_labels else 0,
         "optimizer.weight_decay": (0.04 if graph.featureless else 0.12 * fullness) / graph.labels,
     }
     whole = {"model.depth": depth, "model.smoothing": round(3 + 10 * (1 - graph.coverage))}

@@ -42,17 +42,17 @@ def test_a_cut_graph_gives_its_targets_the_whole_graphs_logits(small, name, sett
 
 
 def test_the_bypass_adds_a_node_and_its_neighbours_mean(small, agree):
-    model = built("gtcn", bypass=0.5, feature_gates=True)
+    model = built("gtcn", bypass=0.5, graph_weight=0.3, feature_gates=True)
     first, bypass = model.input_transform[0], model.bypass
     torch.nn.init.normal_(first.gates)
     z = ((small.x * first.gates.T) @ first.weight + first.bias).relu()
-    mean = small.adjacency / small.adjacency.sum(1, keepdim=True).clamp_min(1e-30) @ z
+    mean = small.adjacency / small.adjacency.sum(1, keepdim=True).clamp_min(1e-30) @ (0.3 * z)
     output = model(small.x, small.edge_index, small.edge_weight)
     expected = model.classifier(output.embedding[:, :6]) + 0.5 * (
         z @ bypass.own_weight + mean @ bypass.neighbour_weight
     )
     agree(output.logits, expected, list(model.parameters()))
-    torch.testing.assert_close(output.embedding[:, 6:], torch.cat([z, mean], 1))
+    torch.testing.assert_close(output.embedding[:, 6:], torch.cat([0.3 * z, mean], 1))
 
 
 def test_batch_norm_trains_on_a_single_node():

@@ -31,7 +31,7 @@ def total(rows):
         ("gtcn", {}, True),
         ("gtcn", {"normalization": "row", "input_layers": 2, "depth": 1}, True),
         ("gtcn", {"bypass": 2, "feature_gates": True, "norm": "layer"}, True),
-        ("gtcn", {"bypass": 0.5, "depth": 1}, True),
+        ("gtcn", {"bypass": 0.5, "graph_weight": 0.2, "depth": 1}, True),
         ("gtan", {"bypass": 1, "depth": 2}, False),
         ("gtcn", {"final_relu": True}, False),
         ("gtan", {}, False),

@@ -29,6 +29,13 @@ def test_likeness_follows_homophily(homophily, low, high, split):
     assert low < Profile.of(data, data.splits[0]).likeness < high
 
 
+@pytest.mark.parametrize(("homophily", "mute"), [(0.9, False), (0.25, True), (0, False)])
+def test_neighbours_are_mute_where_edges_ignore_class(homophily, mute):
+    data = synthetic(homophily=homophily)
+    config, _ = adapted(load_config("default"), data, data.splits[0])
+    assert Profile.of(data, data.splits[0]).mute_neighbours == mute == (config.model.graph_weight < 1)
+
+
 def test_likeness_is_unknown_where_features_or_edges_say_nothing():
     data = synthetic()
     for changes in ({"x": torch.randn_like(data.x)}, {"x": data.x * 0}, {"edge_index": data.edge_index[:, :0]}):
