@@ -13,6 +13,7 @@ from lightning_graphs.config.data import DataConfig
 from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.load import load_data
 from lightning_graphs.training import assembly
+from lightning_graphs.training.adaptation import adapted
 
 CPU = torch.device("cpu")
 # The real sets have sparse features, and the arxiv-sized graph has dense ones and settings of its own.
@@ -20,6 +21,7 @@ CASES = [(model, graph, {}) for model in MAIN_MODELS + OTHER_MODELS for graph in
     ("gat", "cora", {"model.heads": 3}),
     ("gtan", "coauthor-cs", {}),
     ("grahies_gcn", "cora", {"model.levels": 3}),
+    ("grahies_sage", "cora", {"model.levels": 3}),
     ("paper/grahies_gcn", "cora", {"model.coarsening": "coupled"}),
 ]
 
@@ -32,7 +34,8 @@ def graphs():
 
 
 def small(model, graph, changes):
-    config = Cell(model, f"{graph}:12").config()
+    data = load_data(DataConfig(name="synthetic", num_nodes=80))
+    config, _ = adapted(Cell(model, f"{graph}:12").config(), data, data.splits[0])
     return assembly.resolved(override(config, changes | ({"model.ratio": 0.2} if "grahies" in model else {})))
 
 

@@ -18,6 +18,8 @@ from lightning_graphs.ops.cpu.runtime import Kernel, launch_listener
 
 # A step that needs more is all arithmetic, and its buffers would only add to the memory of the next one.
 MOST_BYTES = 2**28
+# One tensor this large already shows that, before the recording has cost anything.
+_LARGEST_BUFFER = 2**24
 
 aten = torch.ops.aten
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided)
@@ -85,13 +87,14 @@ class _Recorder(TorchDispatchMode):
     def __torch_dispatch__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         result = function(*args, **kwargs)
-        if function.namespace == "profiler" or torch.Tag.inplace_view in function.tags:
+        if self._spoiled or function.namespace == "profiler" or torch.Tag.inplace_view in function.tags:
             return result
-        self._spoiled |= _cannot_replay(function, args, result)
-        if self._spoiled:
+        if _cannot_replay(function, args, result):
+            self._spoiled = True
             return result
         read = {tensor.untyped_storage() for tensor in _tensors((args, kwargs))}
         made = {tensor.untyped_storage() for tensor in _tensors(result)} - read
+        self._spoiled = any(storage.nbytes() > _LARGEST_BUFFER for storage in made)
         self._buffers.update({storage: _Buffer(storage.nbytes()) for storage in made})
         if function.overloadpacket in _ZEROS:
             self._note(lambda out: out.zero_, result)
