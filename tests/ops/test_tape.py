@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from lightning_graphs import ops
-from lightning_graphs.ops.cpu import tape
+from lightning_graphs.ops.cpu import buffers, tape
 
 
 def test_a_replay_follows_its_inputs_and_the_random_state():
@@ -60,3 +60,13 @@ def test_buffers_are_reused_and_limited(monkeypatch):
     tape.record(chain).replay()
     assert x.eq(41).all()
     assert tape.record(lambda: torch.stack([x + step for step in range(4)]).sum()) is None
+
+
+def test_a_large_result_is_aligned_trains_and_is_not_recorded(monkeypatch):
+    x, weight = torch.randn(300, 8), torch.randn(8, 40, requires_grad=True)
+    expected = torch.autograd.grad(ops.linear(x, weight).mul_(2).square().sum(), weight)
+    monkeypatch.setattr(buffers, "LARGE_BYTES", 1000)
+    out = ops.linear(x, weight)
+    assert out.data_ptr() % 64 == 0
+    assert torch.equal(torch.autograd.grad(out.mul_(2).square().sum(), weight)[0], expected[0])
+    assert tape.record(lambda: ops.linear(x, weight)) is None

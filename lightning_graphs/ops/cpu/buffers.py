@@ -1,16 +1,27 @@
 """A kernel's outputs and its scalar arguments."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from lightning_graphs.ops.masks import ACTIVATION_CODES, Finish, Mask
 
+LARGE_BYTES = 2**24
+_CACHE_LINE, _SIZE_STEP = 64, 2**23
 _CPU = torch.device("cpu")
 _NO_KEY = torch.zeros((), dtype=torch.int64, device=_CPU)
 
 
 def empty(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    return torch.empty(shape, dtype=dtype, device=_CPU)
+    size = math.prod(shape) * dtype.itemsize
+    if size <= LARGE_BYTES:
+        return torch.empty(shape, dtype=dtype, device=_CPU)
+    # PyTorch asks glibc for aligned blocks, and a freed one is then just too small for the next of its size. Plain
+    # blocks in a few sizes are reused, which takes up to half off a large graph's peak memory.
+    block = np.empty(-(-(size + _CACHE_LINE) // _SIZE_STEP) * _SIZE_STEP, np.uint8)
+    return torch.from_numpy(block[-block.ctypes.data % _CACHE_LINE :][:size]).view(dtype).view(shape).detach()
 
 
 def partial_sums(parts: int, *shape: int) -> Tensor:

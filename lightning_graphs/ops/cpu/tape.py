@@ -14,12 +14,11 @@ from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lightning_graphs.ops.cpu.buffers import LARGE_BYTES
 from lightning_graphs.ops.cpu.runtime import Kernel, launch_listener
 
 # A step that needs more is all arithmetic, and its buffers would only add to the memory of the next one.
 MOST_BYTES = 2**28
-# One tensor this large already shows that, before the recording has cost anything.
-_LARGEST_BUFFER = 2**24
 
 aten = torch.ops.aten
 _UNINITIALISED = (aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided)
@@ -94,7 +93,8 @@ class _Recorder(TorchDispatchMode):
             return result
         read = {tensor.untyped_storage() for tensor in _tensors((args, kwargs))}
         made = {tensor.untyped_storage() for tensor in _tensors(result)} - read
-        self._spoiled = any(storage.nbytes() > _LARGEST_BUFFER for storage in made)
+        # One large tensor already shows that the step needs too much, before the recording has cost anything.
+        self._spoiled = any(storage.nbytes() > LARGE_BYTES for storage in made)
         self._buffers.update({storage: _Buffer(storage.nbytes()) for storage in made})
         if function.overloadpacket in _ZEROS:
             self._note(lambda out: out.zero_, result)
