@@ -40,7 +40,7 @@ class Profile:
 
 
 def _neighbours(data: NodeData, train: np.ndarray) -> tuple[float | None, bool]:
-    """`likeness` and `mute_neighbours`. It compares different nodes of one class, so it needs no edge between two labelled nodes."""
+    """`likeness` and `mute_neighbours`, from pairs of one class. No two labelled nodes need be linked."""
     rng = np.random.default_rng(0)
     nodes, means = _neighbour_means(data, np.sort(rng.permutation(train)[:_MOST_NODES]), rng)
     if len(nodes) < 3:

@@ -7,8 +7,8 @@ rows:
   GAT:
     printed: [89.5 ± 0.4, 85.9 ± 1.6, 83.8 ± 0.6]
     departure: >-
-      every run counts here. At depth 10 the authors' notebook first drops the runs that scored under 80; with them it
-      gives 74.5 ± 13.1.
+      every run counts here. At depths 5 and 10 the authors' notebooks first drop the runs that scored under 80; with
+      them they give 77.3 ± 18.2 and 74.5 ± 13.1.
   Tree-LSTM:
     printed: [90.8 ± 0.2, 91.0 ± 0.1, 90.8 ± 0.2]
   GTAN:
