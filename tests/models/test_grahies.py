@@ -48,7 +48,7 @@ def dense_grahies(model, form, small):
     adjacency, x = small.adjacency, small.x
     h = dense_module(model.level_modules[0], form["module"], adjacency, x, True)  # 5
     parts, membership, graphs = [h], torch.eye(len(x), dtype=torch.float64), []
-    losses = dict.fromkeys(("frobenius", "entropy", "balance"), 0)
+    losses = dict.fromkeys(("frobenius", "entropy", "balance", "modularity"), 0)
     for level, clusters in enumerate(model.clusters):
         nodes, embeddings = (x if form.get("coarsening") == "decoupled" else h), clusters.embeddings
         if form.get("assignment") == "cosine":
@@ -59,6 +59,8 @@ def dense_grahies(model, form, small):
         losses["frobenius"] += torch.linalg.matrix_norm(adjacency - s @ s.T) / divisor  # 11, 12
         losses["entropy"] += -(s * s.log()).sum() / divisor
         losses["balance"] += (s.mean(0) * (s.mean(0) * s.shape[1]).log()).sum()
+        by_chance = torch.outer(adjacency.sum(1), adjacency.sum(0)) / adjacency.sum()
+        losses["modularity"] -= torch.trace(s.T @ (adjacency - by_chance) @ s) / adjacency.sum()
         x = s.T @ h / (s.sum(0)[:, None] + 1e-6) if form.get("cluster_features") == "pooled" else clusters.embeddings
         adjacency, membership = s.T @ adjacency @ s, membership @ s  # 7, 14
         graphs.append(adjacency)
