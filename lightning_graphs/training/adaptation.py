@@ -9,7 +9,8 @@ from lightning_graphs.data.profile import Profile
 def adapted(config: Config, data: NodeData, split: Split) -> tuple[Config, str | None]:
     """`config` with a number for each `auto`, and a line that tells the user of them."""
     given = flatten(config.to_dict())
-    if AUTO not in given.values():
+    # `data.normalize` and the Trainer have an `auto` of their own, which needs no look at the graph.
+    if not any(value == AUTO and key.startswith(("model.", "loss.", "optimizer.")) for key, value in given.items()):
         return config, None
     graph = Profile.of(data, split)
     chosen = {key: value for key, value in _suited(graph).items() if given[key] == AUTO}
