@@ -21,6 +21,7 @@ _COUNT_KNOTS = 2.0 ** np.arange(12)
 _SHARE_KNOTS = np.linspace(0, 1, 9)
 # Each is the neighbours' mean of the one before.
 _MEANS = ("neighbours' mean", "two-hop mean", "three-hop mean", "four-hop mean")
+_DAMPING, _PAGERANK_STEPS = 0.85, 20
 
 
 class Neighbourhoods:
@@ -82,6 +83,23 @@ class Neighbourhoods:
     @cached_property
     def shares(self) -> Columns:
         return {"clustering": self.clustering, "neighbours' clustering": self.mean(self.clustering)}
+
+    @cached_property
+    def centralities(self) -> Columns:
+        """How a node stands among its neighbours. PageRank is scaled so that its mean is about 1."""
+        log_degrees, outgoing = np.log1p(self.degrees), self.adjacency.sum(axis=0)
+        shares = 1 / np.where(outgoing > 0, outgoing, 1)
+        rank = np.ones_like(self.degrees)
+        for _ in range(_PAGERANK_STEPS):
+            rank = 1 - _DAMPING + _DAMPING * self.sum(rank * shares)
+        variance = self.mean(log_degrees.astype(np.float64) ** 2) - self.mean(log_degrees.astype(np.float64)) ** 2
+        return {
+            "log PageRank": np.log(rank),
+            "log PageRank for each edge": np.log(rank) - log_degrees,
+            "log share of the neighbours' edges": np.log(self.sum(shares) + 0.01),
+            "log neighbours' smallest degree": -self.max(-log_degrees),
+            "spread of the neighbours' log degree": np.sqrt(variance.clip(0)),
+        }
 
     def encoded_structure(self, nodes: np.ndarray | slice = slice(None)) -> Columns:
         """`counts` and `shares` for a network: a column for each knot, which fades to 0 at the next knots."""

@@ -51,8 +51,6 @@ class TreeLearner(Learner):
     def __init__(self, config: Config, data: TaskData, callbacks: Sequence[Any] = (), split: int | None = None) -> None:
         super().__init__(config, data, callbacks, split)
         rows, target = data.splits[self.split], self.task.target
-        for key in config.model.args.keys() - PARAMETERS.keys():
-            raise UserError(f"model.args.{key} is not a setting of the trees. {suggest(key, PARAMETERS)}")
         if config.loss.class_weights == "balanced" and not isinstance(target, Classification):
             raise UserError(f"loss.class_weights needs classes, and the label is {target.kind}. Remove it.")
         if self.task.monitor(config.early_stopping.monitor).removeprefix("val_") in RANKING_SCORES:
@@ -63,6 +61,12 @@ class TreeLearner(Learner):
         monitor = self.task.checked_monitor(config, data, rows)
         self.config = self.for_any_split = override(config, {"early_stopping.monitor": monitor})
         self.features = TreeFeatures.of(self.config, target)
+        known = PARAMETERS | self.features.arguments
+        for key, value in config.model.args.items():
+            if key not in known:
+                raise UserError(f"model.args.{key} is not a setting of the trees. {suggest(key, known)}")
+            if key not in PARAMETERS and (type(value) is not int or value < 0):
+                raise UserError(f"model.args.{key} must be a whole number of at least 0, not {value!r}.")
         self.idle_settings = idle_settings(config, (*_READ, "data.graph_features", *self.features.settings))
         self.seconds_allowed = _seconds(config.trainer.get("max_time"))
         self.rounds = config.trainer.get("max_epochs", _MAX_ROUNDS)
@@ -100,7 +104,7 @@ class TreeLearner(Learner):
             "feature_fraction": float(np.clip(_FEWEST_COLUMNS / table.shape[1], PARAMETERS["feature_fraction"], 1)),
             "bagging_fraction": PARAMETERS["bagging_fraction"] if len(table) >= 10 else 1.0,
         }
-        parameters = PARAMETERS | scaled | config.model.args
+        parameters = PARAMETERS | scaled | {key: value for key, value in config.model.args.items() if key in PARAMETERS}
         parameters |= {"learning_rate": config.optimizer.lr, "seed": config.seed, "bagging_freq": 1, "metric": "none"}
         parameters |= {"num_threads": torch.get_num_threads(), "deterministic": True, "force_col_wise": True}
         parameters |= {"verbosity": -1, "objective": "regression" if target.is_numeric else "binary"}

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -35,9 +35,9 @@ TREE_FEATURES = {
 Scorer = Callable[[np.ndarray], Tensor]
 
 # Up to this many features are used as they are.
-_NARROW = 64
-# Of more: those that a node keeps, those that are also averaged over its neighbours, and the components of them all.
-_KEPT, _AVERAGED, _COMPONENTS = 128, 16, 32
+NARROW = 64
+# Of the features that are kept of more, this many are also averaged over a node's neighbours.
+_AVERAGED = 16
 _ROWS_FITTED = 20_000
 
 
@@ -60,6 +60,8 @@ class TreeFeatures:
 
     # The settings that it reads, besides `data.graph_features`.
     settings: tuple[str, ...] = ()
+    # The counts that it reads from `model.args`, with their defaults.
+    arguments: ClassVar[dict[str, int]] = {}
 
     def __init__(self, config: Config, target: Target) -> None:
         self.config, self.target = config, target
@@ -104,6 +106,7 @@ class NodeTreeFeatures(TreeFeatures):
     """A node's features and structure, and the mean, two-hop mean and sum of those over its neighbours."""
 
     settings = ("data.label_input",)
+    arguments: ClassVar[dict[str, int]] = {"kept_features": 128, "components": 32}
 
     def _features(self, data: NodeData) -> FeatureArray:
         """A typed graph's features include counts of edges."""
@@ -111,26 +114,30 @@ class NodeTreeFeatures(TreeFeatures):
 
     def fit(self, data: NodeData, split: Split) -> dict[str, Any]:
         x, labels = self._features(data), self.target.as_features(data.y[split.train]).numpy()
+        kept, components = (self.config.model.args.get(key, default) for key, default in self.arguments.items())
         if not data.encoding.featureless:
-            state = fit_reduction(x, split.train.numpy(), labels)
+            state = _fit_reduction(x, split.train.numpy(), labels, kept, components)
         elif self.reads_structure:
             # Each node has a feature of its own, so these components are an embedding of the nodes.
             linked = Neighbourhoods.of(data).adjacency @ sparse.csr_array(x)
-            state = {"kept": [], "scaling": {"method": "length"}, "basis": _basis(scale(linked, {"method": "length"}))}
+            scaling = {"method": "length"}
+            state = {"kept": [], "scaling": scaling, "basis": _basis(scale(linked, scaling), components)}
         else:
             state = {"kept": []}
         return state | ({"known": remember_labels(data, split)} if self.config.data.label_input else {})
 
     def columns(self, data: NodeData, split: Split, state: dict[str, Any]) -> list[tuple[str, np.ndarray]]:
-        width = len(state["kept"]) + 5 * min(data.num_features, _NARROW) + 40
+        averaged = _AVERAGED + state["basis"].shape[1] if "basis" in state else len(state["kept"])
+        width = len(state["kept"]) + 5 * averaged + 50
         require_memory(12 * data.num_nodes * width, "The table for the trees", "Train a network in mini-batches.")
-        own, shared = reduced(self._features(data), feature_names(data), state)
+        own, shared = _reduced(self._features(data), feature_names(data), state)
         around = Neighbourhoods.of(data)
         if self.reads_structure:
             structure = [("log degree", np.log1p(around.degrees)), ("clustering", around.clustering)]
             if self.config.data.directed:
                 structure.append(("log out-degree", np.log1p((around.adjacency != 0).sum(axis=0, dtype=np.float32))))
             own += [*structure, *((name, values) for name, values in around.counts.items() if name != "degree")]
+            own += around.centralities.items()
             shared += structure
         if self.reads_neighbours and shared:
             values = np.stack([column for _, column in shared], 1)
@@ -171,40 +178,47 @@ class NodeTreeFeatures(TreeFeatures):
         }
 
 
-def fit_reduction(x: FeatureArray, train: np.ndarray, labels: np.ndarray | None) -> dict[str, Any]:
-    """For `reduced`. Trees learn little from thousands of rare words, so those give way to their components.
+def _fit_reduction(x: FeatureArray, train: np.ndarray, labels: np.ndarray, kept: int, components: int) -> dict:
+    """For `_reduced`. Trees learn little from thousands of rare words, so those give way to their components.
 
     The features that are kept are those that go most closely with `labels`, which are those of the rows `train`.
     """
-    if x.shape[1] <= _NARROW:
+    if x.shape[1] <= NARROW:
         return {"kept": list(range(x.shape[1]))}
     some = x[:: 1 + x.shape[0] // _ROWS_FITTED]
     scaling = fit_scaling(some, "auto")
-    state = {"kept": [], "scaling": scaling, "basis": _basis(scale(some, scaling))}
-    if labels is None:
-        return state
     rows, labels = x[train].astype(np.float64), labels - labels.mean(0)
     variances = (rows * rows).mean(axis=0) - rows.mean(axis=0) ** 2
     closeness = np.square(rows.T @ labels).sum(1) / np.where(variances > 1e-12, variances, np.inf)
-    return state | {"kept": np.argsort(-closeness, kind="stable")[:_KEPT].tolist()}
+    return {
+        "kept": np.argsort(-closeness, kind="stable")[:kept].tolist(),
+        "scaling": scaling,
+        "basis": _basis(scale(some, scaling), components),
+        # How long a text or a list is can tell much, and neither single words nor components show it.
+        "counted": bool(np.ptp((some != 0).sum(axis=1))),
+    }
 
 
-def reduced(x: FeatureArray, names: list[str], state: dict[str, Any]) -> tuple[list[Any], list[Any]]:
+def _reduced(x: FeatureArray, names: list[str], state: dict[str, Any]) -> tuple[list[Any], list[Any]]:
     """Named columns for each row itself, and the fewer that are worth averaging over other rows."""
     kept = list(zip([names[index] for index in state["kept"]], dense(x[:, state["kept"]]).T, strict=True))
     if "basis" not in state:
         return kept, list(kept)
     basis = state["basis"].numpy()
-    components = [
+    summaries = [
         # Named after the features that it mostly stands for.
         (f"component {number} ({', '.join(names[index] for index in np.argsort(-np.abs(weights))[:2])})", values)
         for number, (weights, values) in enumerate(zip(basis.T, (scale(x, state["scaling"]) @ basis).T, strict=True), 1)
     ]
-    return kept + components, kept[:_AVERAGED] + components
+    if state.get("counted"):
+        summaries.append(("log count of features", np.log1p((x != 0).sum(axis=1), dtype=np.float32)))
+    return kept + summaries, kept[:_AVERAGED] + summaries
 
 
-def _basis(x: FeatureArray) -> torch.Tensor:
+def _basis(x: FeatureArray, components: int) -> torch.Tensor:
     from sklearn.utils.extmath import randomized_svd
 
-    rows = randomized_svd(x.astype(np.float32), min(_COMPONENTS, *x.shape), n_iter=4, random_state=0)[2]
+    if not components:
+        return torch.zeros(x.shape[1], 0)
+    rows = randomized_svd(x.astype(np.float32), min(components, *x.shape), n_iter=4, random_state=0)[2]
     return torch.from_numpy(np.ascontiguousarray(rows.T))

@@ -63,12 +63,14 @@ def _suited(graph: Profile) -> dict[str, float]:
     fullness = 0.3 + 0.7 * graph.coverage
     # A node on its own has no neighbours to average the noise away.
     alone = graph.uninformative_neighbours and heterophily > 0
+    # Unlike neighbours cancel out, so their mean shrinks with the root of their number, and weight decay would drown it.
+    lift = 1 if alone else 1 + heterophily * _between(0, graph.degree**0.5 / 2 - 1, 3)
     few_labels = graph.labels < graph.nodes / 4 and graph.coverage > 0.5
     values = {
         "model.input_dropout": (0.55 if alone else 0.85) * scarcity * fullness,
         "model.level_dropout": 0.45 * (1 + graph.coverage),
-        "model.bypass": max(2 * heterophily * max(worth, 0.5), 1 - scarcity),
-        "model.graph_weight": max(0.1, 0.3 * (1 - scarcity)) if alone else 1,
+        "model.bypass": max(2 * heterophily * max(worth, 0.5), 1 - scarcity) / lift,
+        "model.graph_weight": max(0.1, 0.3 * (1 - scarcity)) if alone else lift,
         "loss.consistency": (scarcity / 3 if alone else scarcity) if few_labels and not graph.numeric else 0,
         "optimizer.weight_decay": (0.04 if graph.featureless else 0.12 * fullness) / (worth * graph.labels),
     }

@@ -6,6 +6,7 @@ from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.data.profile import MANY_LABELS, Profile
 from lightning_graphs.data.scaling import WIDE
 from lightning_graphs.experiments.auto.portfolio import Family, Portfolio, trees
+from lightning_graphs.prediction.tree_features import NARROW
 
 Settings = dict[str, Any]
 
@@ -19,6 +20,14 @@ _SUITED: Settings = {
 _CONSISTENT: Settings = {"loss.consistency": "auto", "loss.node_dropout": 0.0, "loss.consistency_confidence": 0.7}
 _WITH_LABELS: Settings = {"data.label_input": 0.5}
 _TREE_NETWORK: Settings = {"model.normalization": ["symmetric", "row"], "model.feature_gates": [True, False]}
+_REDUCTION: Settings = {"model.args.kept_features": [16, 128, 384], "model.args.components": [8, 32, 96]}
+# Where labels are noisy, hundreds of weak columns hide the few strong ones.
+_STRUCTURE_ALONE: Settings = {
+    "model.args.kept_features": 0,
+    "model.args.components": 0,
+    "model.args.num_leaves": 4,
+    "model.args.feature_fraction": 0.6,
+}
 # Trees grow one tree a round for each class, and labels as input are a dense column for each.
 _MOST_CLASSES = 100
 # From this many nodes on, the quicker of two families goes first.
@@ -31,12 +40,14 @@ class NodePortfolio(Portfolio):
     def families(self) -> list[Family]:
         graph = Profile.of(self.data, self.data.splits[self.split])
         default = Family("gtcn", "default", choices=_TREE_NETWORK, corrected=True)
-        boosted = trees("trees", corrected=True)
-        with_labels = trees("trees with labels", {"data.label_input": 0.8})
-        plain = trees("trees without edges", {"data.graph_features": "none"}, uses_edges=False)
+        reduction = _REDUCTION if graph.features > NARROW else {}
+        boosted = trees("trees", {}, reduction, corrected=True)
+        with_labels = trees("trees with labels", {"data.label_input": 0.8}, reduction)
+        plain = trees("trees without edges", {"data.graph_features": "none"}, reduction, uses_edges=False)
         mlp = Family("mlp", "mlp", _SUITED, uses_edges=False)
         propagation = Family("label propagation", "label_propagation", tuned=False)
-        gtan = Family("gtan", "gtan", _SUITED | _CONSISTENT | {"model.depth": "auto", "model.bypass": "auto"})
+        shape = dict.fromkeys(("model.depth", "model.bypass", "model.graph_weight"), "auto")
+        gtan = Family("gtan", "gtan", _SUITED | _CONSISTENT | shape)
         grahies = Family("grahies", "grahies_gcn")
 
         if self.data.num_items < self.data.num_nodes:
@@ -49,7 +60,13 @@ class NodePortfolio(Portfolio):
             order += _stacks(graph)[:2] if graph.labels >= MANY_LABELS else []
         else:
             first, second, *rest = _stacks(graph)
-            order = [default, boosted, mlp, first, with_labels, plain, second, propagation, *rest, gtan, grahies]
+            # Where linked nodes are alike, tree networks beat the classic ones, and in less time.
+            early, late = ([gtan], []) if _alike(graph) else ([], [gtan])
+            order = [default, boosted, mlp, first, with_labels, *early, plain, second, propagation, *rest, *late]
+            order.append(grahies)
+            if reduction:
+                tells_much = (graph.structure_signal or 0) > (graph.feature_signal or 0) / 2
+                order.insert(2 if tells_much else -1, trees("trees on structure", _STRUCTURE_ALONE, corrected=True))
         return [family for family in order if self._can_train(family, graph)]
 
     def _can_train(self, family: Family, graph: Profile) -> bool:
@@ -95,6 +112,10 @@ class NodePortfolio(Portfolio):
         return families if graph.nodes < _LARGE else families[::-1]
 
 
+def _alike(graph: Profile) -> bool:
+    return graph.homophily is not None and graph.homophily >= 0.7
+
+
 def _stacks(graph: Profile) -> list[Family]:
     """Classic networks with norms and residuals, which win where labels are many (Luo et al. 2024)."""
 
@@ -103,9 +124,10 @@ def _stacks(graph: Profile) -> list[Family]:
         settings = {"model.depth": depth, "model.hidden": hidden, "model.norm": norm, "model.dropout": dropout}
         # GraphSAGE has a weight for the node itself already.
         settings |= {"model.residual": None if config == "sage" else True, "data.graph_features": "auto"}
+        settings |= {"trainer.max_epochs": 2500}
         return Family(name, config, _SUITED | settings | more, corrected="data.label_input" not in more)
 
-    long = {"early_stopping.patience": 200, "trainer.max_epochs": 2500, "data.graph_features": "none"}
+    long = {"early_stopping.patience": 200, "data.graph_features": "none"}
     deep_with_labels = stack("sage, deep, with labels", 10, 32, "batch", 0.1, long | _WITH_LABELS)
     deep = stack("sage, deep", 10, 32, "batch", 0.1, long)
     with_labels = stack("sage with labels", 3, 64, "layer", 0.3, _WITH_LABELS)
@@ -116,4 +138,7 @@ def _stacks(graph: Profile) -> list[Family]:
     # Few features leave more to work out from afar, and many leave more to read in each node.
     if graph.features < WIDE:
         return [deep_with_labels, with_labels, deep, plain, gcn, gat, wide]
-    return [with_labels, wide, plain, gcn, gat, deep_with_labels]
+    if _alike(graph):
+        return [with_labels, wide, plain, gcn, gat, deep_with_labels]
+    deep = stack("sage, deep", 8, 64, "batch", 0.3, long)
+    return [with_labels, deep, wide, gcn, plain, gat, deep_with_labels]

@@ -32,19 +32,24 @@ def _rate(value: float) -> BaseDistribution:
     return FloatDistribution(max(0, value - 0.25), max(value, min(value + 0.25, 0.9)))
 
 
-# The settings that are searched wherever a model has them, each in a range around the value of its first trial.
+_DEEPEST, _NARROWEST, _WIDEST, _MOST_LEAVES = 24, 8, 512, 512
+
+# The settings that are searched wherever a model has them, each in a range around its best value so far.
 _AROUND: dict[str, Callable[[Any], BaseDistribution | None]] = {
-    "optimizer.lr": _times(3, 2),
+    "optimizer.lr": _times(3, 2, most=0.3),
     "optimizer.weight_decay": _times(5, 5),
     "model.dropout": _rate,
     "model.input_dropout": _rate,
-    "model.depth": lambda value: IntDistribution(min(value, max(2, 2 * value // 3)), 3 * value // 2 + 1),
-    "model.hidden": lambda value: CategoricalDistribution([max(8, value // 2), value, 2 * value]),
+    "model.depth": lambda value: IntDistribution(min(value, max(2, 2 * value // 3)), min(3 * value // 2 + 1, _DEEPEST)),
+    "model.hidden": lambda value: CategoricalDistribution(
+        sorted({max(_NARROWEST, value // 2), value, min(2 * value, _WIDEST)})
+    ),
     "model.bypass": _times(3, 2),
+    "model.graph_weight": _times(2, 2),
     "loss.consistency": _times(2, 2),
     "loss.consistency_confidence": _rate,
     "loss.consistency_temperature": _times(2, 2, most=1),
-    "model.args.num_leaves": lambda value: IntDistribution(max(2, value // 4), 8 * value, log=True),
+    "model.args.num_leaves": lambda value: IntDistribution(max(2, value // 4), min(8 * value, _MOST_LEAVES), log=True),
     "model.args.lambda_l2": _times(10, 10),
 }
 
@@ -87,9 +92,9 @@ class Family:
         others = {key: value for key, value in self.settings.items() if key.startswith("link.")}
         return override(config, others | passed | {"trainer.enable_progress_bar": False})
 
-    def space(self, first: Mapping[str, Any]) -> dict[str, BaseDistribution]:
-        """`first` holds the `searched_values` of its first trial."""
-        space = {key: _AROUND[key](value) for key, value in first.items() if key in _AROUND}
+    def space(self, best: Mapping[str, Any]) -> dict[str, BaseDistribution]:
+        """Around `best`, the `searched_values` of its best trial. So a model can grow, or shrink, step by step."""
+        space = {key: _AROUND[key](value) for key, value in best.items() if key in _AROUND}
         space |= {key: CategoricalDistribution(values) for key, values in self.choices.items()}
         return {key: distribution for key, distribution in space.items() if distribution is not None}
 
@@ -99,14 +104,15 @@ class Family:
         return {key: values[key] for key in (*_AROUND, *self.choices) if values.get(key) is not None}
 
 
-def trees(name: str, settings: Mapping[str, Any] = {}, **options: Any) -> Family:
+def trees(name: str, settings: Mapping[str, Any] = {}, more: Mapping[str, list[Any]] = {}, **options: Any) -> Family:
+    """`more` are further choices."""
     start = {"model.args.num_leaves": 16, "model.args.lambda_l2": 5.0, "model.args.extra_trees": True}
     choices: dict[str, list[Any]] = {
         "model.args.extra_trees": [True, False],
         "model.args.feature_fraction": [0.15, 0.3, 0.6],
         "model.args.min_data_in_leaf": [5, 20, 60],
     }
-    return Family(name, "trees", start | dict(settings), choices, **options)
+    return Family(name, "trees", start | dict(settings), choices | dict(more), **options)
 
 
 class Portfolio:

@@ -142,7 +142,7 @@ class Search:
 
         A family gets a handful of trials. Changing every setting at once would waste most of those.
         """
-        own = sorted((each for each in self.board.ranked if each.family == family.name), key=lambda each: each.number)
+        own = [each for each in self.board.ranked if each.family == family.name]
         if not own:
             return {}
         space = family.space(own[0].values)
