@@ -69,6 +69,16 @@ def test_trees_learn_from_the_edges_alone():
     assert learner_for(config, data).fit().metrics["test_accuracy"] > 0.85
 
 
+def test_trees_read_how_many_words_a_node_has():
+    """Each word is as likely in either class, so nothing but their number tells the classes apart."""
+    rng, edges = np.random.default_rng(0), graph("classes").edge_index
+    y = torch.from_numpy(rng.integers(2, size=400))
+    x = torch.from_numpy(rng.random((400, 500)) < np.where(y, 0.05, 0.02)[:, None]).float()
+    config = load_config("trees", QUICK | {"model.args.kept_features": 0, "model.args.components": 0})
+    data = load_data(config.data, Data(x=x, edge_index=edges, y=y))
+    assert learner_for(config, data).fit().metrics["test_accuracy"] > 0.9
+
+
 def test_a_training_node_never_reads_its_own_label():
     config = load_config("trees", {"data.label_input": 0.8, "data.graph_features": "all"})
     data = load_data(config.data, graph("classes"))
@@ -89,6 +99,7 @@ def test_a_training_node_never_reads_its_own_label():
     [
         ("model.hidden=8", "does not use model.hidden"),
         ("model.args.num_leafs=8", "Did you mean num_leaves"),
+        ("model.args.components=-1", "model.args.components must be a whole number"),
         ("model.args.num_leaves=1", "LightGBM rejected"),
     ],
 )
@@ -111,6 +122,13 @@ def test_clustering_is_that_of_networkx(irregular_graph):
     links.add_nodes_from(range(irregular_graph.num_nodes))
     expected = [value for _, value in sorted(nx.clustering(links).items())]
     np.testing.assert_allclose(Neighbourhoods.of(irregular_graph).clustering, expected, atol=1e-6)
+
+
+def test_pagerank_is_that_of_networkx():
+    links = nx.barabasi_albert_graph(60, 2, seed=0)
+    around = Neighbourhoods(np.array(links.to_directed().edges).T, 60)
+    expected = [60 * value for _, value in sorted(nx.pagerank(links).items())]
+    np.testing.assert_allclose(np.exp(around.centralities["log PageRank"]), expected, rtol=0.01)
 
 
 def test_each_graph_feature_has_a_name_and_follows_its_node(irregular_graph):

@@ -50,10 +50,6 @@ class AutoConfig(Config):
                 f"auto chooses the models and their settings, so it does not take {', '.join(chosen)}. Remove that, "
                 "or use `fit` or `sweep` to choose yourself."
             )
-        if self.runs > 1:
-            problems.append("auto makes one ensemble, on the split that `seed` takes. Remove runs, and vary seed.")
-        if self.data.folds:
-            problems.append("auto makes one ensemble, on one split. Remove data.folds, or use it with `fit`.")
         return problems
 
 

@@ -62,10 +62,11 @@ def best_model_run(store: Store, run: TrackedRun) -> TrackedRun:
     if winner := run.tags.get(records.WINNER_TAG):
         run = store.run(winner)
     finished = [found for found in _model_runs(store, run) if found.status == "FINISHED" and "epochs" in found.metrics]
-    if not finished and run.kind not in ("model", "seeds"):
+    if not finished and run.kind not in ("model", "seeds", "auto"):
         raise UserError(f"The run {run.id} is a {run.kind} that holds no finished model. Name a run that does.")
     if not finished:
-        raise UserError(f"The run {run.id} has no finished model. Continue it: lightning-graphs fit --resume {run.id}")
+        way = f"lightning-graphs {'auto' if run.kind == 'auto' else 'fit'} --resume {run.id}"
+        raise UserError(f"The run {run.id} has no finished model. Continue it: {way}")
     if len(finished) == 1:
         return finished[0]
     # Scores on different splits cannot be compared, and one split's test nodes validate in another.

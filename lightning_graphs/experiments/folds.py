@@ -28,6 +28,8 @@ def out_of_fold_table(run: TrackedRun) -> pd.DataFrame:
     """Of the cross-validation that `run` is a part of: a row for each labelled item, from the first run to test it."""
     store = Store(run.uri, create=False)
     parent = store.run(run.tags.get(PARENT_TAG, run.id))
+    if parent.kind == "auto":
+        raise UserError(f"The run {parent.id} is unfinished. Continue it: lightning-graphs auto --resume {parent.id}")
     folds = records.stored_config(parent).data.folds if parent.kind in ("model", "seeds") else None
     if not folds:
         raise UserError(f"--out-of-fold: the run {parent.id} is no cross-validation. Train one with data.folds=5.")

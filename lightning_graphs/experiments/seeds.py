@@ -57,22 +57,26 @@ def fit_seeds(
         records.record_start(run, config, data)
         with nullcontext() if workers else pool:
             result = FitResult(run.id, run.name, _children(config, data, store, run, pool), store.uri)
-        deviations = {f"{key}_std": value for key, value in records.final_scores(result.std).items()}
-        run.log_scores(records.final_scores(result.metrics) | deviations | records.hierarchy_scores(result.hierarchy))
+        record_means(run, result)
         records.describe(run, result.summary())
         if parent is None:
             show_best(store, run, data)
         return result
 
 
-def _by_seed(store: Store, parent: TrackedRun) -> dict[int, TrackedRun]:
+def record_means(parent: TrackedRun, result: FitResult) -> None:
+    deviations = {f"{key}_std": value for key, value in records.final_scores(result.std).items()}
+    parent.log_scores(records.final_scores(result.metrics) | deviations | records.hierarchy_scores(result.hierarchy))
+
+
+def children_by_seed(store: Store, parent: TrackedRun) -> dict[int, TrackedRun]:
     """A seed that was started again while the store was down has two runs, of which a finished one counts."""
     children = sorted(store.children(parent), key=lambda child: child.status == "FINISHED")
     return {int(child.tags[records.SEED_TAG]): child for child in children}
 
 
 def _children(config: Config, data: TaskData, store: Store, parent: TrackedRun, pool: Workers) -> list[RunResult]:
-    earlier = _by_seed(store, parent)
+    earlier = children_by_seed(store, parent)
     results = [records.stored_result(child) for child in earlier.values() if child.status == "FINISHED"]
     # Several workers' bars would overwrite each other, so the pool draws one.
     changes = {"runs": 1, "workers": 1} | ({"trainer.enable_progress_bar": False} if pool.count > 1 else {})
@@ -120,7 +124,7 @@ def end_abandoned(store: Store, parent: TrackedRun) -> None:
 
 def stored_fit(store: Store, run: TrackedRun) -> FitResult:
     """The result of a finished run of `fit_seeds`."""
-    runs = [run] if run.kind == "model" else _by_seed(store, run).values()
+    runs = [run] if run.kind == "model" else children_by_seed(store, run).values()
     results = [records.stored_result(child) for child in runs]
     return FitResult(run.id, run.name, sorted(results, key=lambda result: result.seed), store.uri)
 

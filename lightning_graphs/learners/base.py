@@ -5,6 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
+from torch import Tensor
+
 from lightning_graphs.config import Config, override
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.data.task_data import TaskData
@@ -94,9 +96,7 @@ class Learner:
         """Train and score. With a `run`, it logs its curves there, and goes on from the state that is saved there."""
         self.trained = trained = self._with_propagated_residuals(self.train(run))
         level, split = self.task.level, self.data.splits[self.split]
-        # Scores are of the predictions that users get, which a threshold changes.
-        decided = self.config.decision.given or self.task.target.calibration_decides
-        task = Task(level, self.calibrated_target) if decided else self.task
+        task = self.scoring_task(trained.output.logits)
         return RunResult(
             run_id="" if run is None else run.id,
             seed=self.config.seed,
@@ -109,6 +109,11 @@ class Learner:
             hierarchy=level.hierarchy(trained.output, self.data),
             propagation=self.propagation.summary() if self.propagation else None,
         )
+
+    def scoring_task(self, logits: Tensor) -> Task:
+        """Scores are of the predictions that users get, which a threshold changes."""
+        decided = self.config.decision.given or self.task.target.calibration_decides
+        return Task(self.task.level, self._calibrated(logits)) if decided else self.task
 
     def _with_propagated_residuals(self, trained: Trained) -> Trained:
         """Fit `propagation` where it applies, and correct the output with it."""
@@ -124,10 +129,11 @@ class Learner:
     @cached_property
     def calibrated_target(self) -> Target:
         """After `fit`: the target with its uncertainty and any threshold, from the validation items."""
-        if self._scored is not None:
-            return self._scored.calibrated_target
+        return self._scored.calibrated_target if self._scored else self._calibrated(self.trained.output.logits)
+
+    def _calibrated(self, logits: Tensor) -> Target:
         val = self.data.splits[self.split].val
-        logits, y = self.trained.output.logits[val], self.data.y[val]
+        logits, y = logits[val], self.data.y[val]
         target = self.task.target.calibrated(logits, y)
         if not self.config.decision.given:
             return target

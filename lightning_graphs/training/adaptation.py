@@ -63,7 +63,7 @@ def _suited(graph: Profile) -> dict[str, float]:
     fullness = 0.3 + 0.7 * graph.coverage
     # A node on its own has no neighbours to average the noise away.
     alone = graph.uninformative_neighbours and heterophily > 0
-    # Unlike neighbours cancel out, so their mean shrinks with the root of their number, and weight decay would drown it.
+    # Unlike neighbours cancel out. Their mean shrinks with the root of their number, and weight decay would drown it.
     lift = 1 if alone else 1 + heterophily * _between(0, graph.degree**0.5 / 2 - 1, 3)
     few_labels = graph.labels < graph.nodes / 4 and graph.coverage > 0.5
     values = {

@@ -104,6 +104,12 @@ def test_the_default_uses_neighbours_of_another_class(fit):
     assert fit(*graph).metrics["val_accuracy"] > fit(*graph, config="mlp").metrics["val_accuracy"] + 0.1
 
 
+def test_many_unlike_neighbours_weigh_more_and_like_ones_do_not():
+    graphs = [synthetic(homophily=homophily, degree=degree) for homophily, degree in [(0, 4), (0, 36), (0.9, 36)]]
+    weights = [adapted(load_config("default"), each, each.splits[0])[0].model.graph_weight for each in graphs]
+    assert weights == pytest.approx([1, 3, 1], abs=0.15)
+
+
 def test_the_default_does_not_mind_the_features_units(store):
     data, rng = synthetic(noise=2), np.random.default_rng(0)
     units = torch.from_numpy(10 ** rng.uniform(-3, 5, 32)).float()

@@ -10,7 +10,7 @@ from lightning_graphs.tasks import Classification, Target
 
 MOST_MEMBERS = 12
 # What it costs to put all weight on one member, in units of the mean error of one validation item.
-_PENALTY = 30.0
+_PENALTY = 60.0
 _UNSEEN_ERRORS = 4
 _LEAST_WEIGHT = 0.02
 _MOST_VALUES = 300_000

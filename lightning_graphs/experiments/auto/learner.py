@@ -1,20 +1,23 @@
 """The search and its ensemble, as one learner."""
 
 import copy
+import dataclasses
 import sys
-from typing import Any
+import time
+from typing import Any, TypeVar
 
 import torch
 
-from lightning_graphs.config import override
+from lightning_graphs.config import Config, override
 from lightning_graphs.config.auto import AutoConfig
+from lightning_graphs.config.fields import AUTO
 from lightning_graphs.data.task_data import TaskData
 from lightning_graphs.experiments.auto.blend import blend_weights
 from lightning_graphs.experiments.auto.leaderboard import Leaderboard
 from lightning_graphs.experiments.auto.portfolio import Portfolio
 from lightning_graphs.experiments.auto.search import Clock, Search
 from lightning_graphs.experiments.auto.trial import Entry, load_member, refit_member
-from lightning_graphs.experiments.auto.verdict import Verdict
+from lightning_graphs.experiments.auto.verdict import BestSingle, Gap, Verdict
 from lightning_graphs.experiments.grid import counted
 from lightning_graphs.experiments.workers import Workers, progress_bar
 from lightning_graphs.learners.base import Learner, Trained
@@ -27,8 +30,10 @@ from lightning_graphs.tracking.run import TrackedRun, now
 from lightning_graphs.tracking.store import Store
 
 SECONDS_TAG = "lightning_graphs.seconds_used"
+_REFIT_SHARE = 0.35
 
 Blend = list[tuple[Entry, float]]
+AnyGap = TypeVar("AnyGap", bound=Gap)
 
 
 class AutoLearner(Learner):
@@ -40,23 +45,38 @@ class AutoLearner(Learner):
     clock: Clock
 
     def __init__(self, settings: AutoConfig, data: TaskData, workers: Workers, started: float) -> None:
-        super().__init__(settings.base, data)
+        super().__init__(dataclasses.replace(settings.base, runs=1), data)
         self.settings, self.workers, self.started = settings, workers, started
         self.portfolio = Portfolio.of(self.config, data, self.split)
-        default = self.portfolio.families()[0].member_config(self.config, {})
-        self.monitor = self.task.checked_monitor(default, data, data.splits[self.split])
+        families = self.portfolio.families()
+        self.has_baseline = not all(family.uses_edges for family in families)
+        self.monitor = self._shown_score(families[0].member_config(self.config, {}))
         self.config = self.for_any_split = override(self.config, {"early_stopping.monitor": self.monitor})
+
+    def _shown_score(self, first: Config) -> str:
+        """The user's monitor, or else the target's usual score, even where the models watch their loss."""
+        split, target = self.data.splits[self.split], self.task.target
+        if self.config.early_stopping.monitor not in (None, AUTO):
+            return self.task.checked_monitor(first, self.data, split)
+        if target.kind == "multilabel":
+            return "val_micro_f1"
+        both_classes = len(self.data.y[split.val].unique()) > 1
+        return self.task.monitor(AUTO if both_classes else None)
 
     def train(self, run: TrackedRun | None) -> Trained:
         assert run is not None
         earlier = float(run.tags.get(SECONDS_TAG, 0))
-        self.clock = Clock(60 * self.settings.minutes, self.started, earlier, bool(self.config.refit))
+        kept = self.portfolio.scoring_share + (_REFIT_SHARE if self.config.refit else 0)
+        self.clock = Clock(60 * self.settings.minutes, self.started, earlier, kept)
         self.board = Leaderboard(Store(run.uri), run, self.config, self.data, self.split)
         self._search(run, self.clock)
         # If a stop comes while the result is stored, the next attempt stores the same one.
         run.log(tags={SECONDS_TAG: max(self.clock.used, self.clock.limit)})
         self.blend = self._blend(self.board.candidates)
-        return self._ensemble([self.board.member(entry) for entry, _ in self.blend])
+        trained = self._ensemble([self.board.member(entry) for entry, _ in self.blend])
+        seconds = max(self.clock.end(0) - time.time(), self.portfolio.scoring_share * self.clock.limit / 2)
+        self.config = override(self.config, self.portfolio.scoring_settings(trained.output, seconds))
+        return trained
 
     def _ensemble(self, members: list[Member]) -> Trained:
         weights = [weight for _, weight in self.blend]
@@ -85,16 +105,15 @@ class AutoLearner(Learner):
         return trained  # Each member has done so already.
 
     def _search(self, run: TrackedRun, clock: Clock) -> None:
-        sign, hidden = metric_named(self.monitor).sign, not self.config.trainer.get("enable_progress_bar", True)
+        hidden = not self.config.trainer.get("enable_progress_bar", True)
         layout = "auto: {percentage:3.0f}% |{bar}| {n:.0f}/{total:.0f} s{postfix}"
         bar = progress_bar(round(clock.limit) or 1, "s", disable=hidden or not sys.stderr.isatty(), bar_format=layout)
 
         def on_trial(entry: Entry) -> None:
-            scored = [each for each in self.board.ranked if self.monitor in each.metrics]
-            best = max(scored, key=lambda each: sign * each.metrics[self.monitor], default=None)
+            best = self._best(self.board.ranked)
             rows = [(entry.number, now(), {f"leading_{self.monitor}": best.metrics[self.monitor]})] if best else []
             run.log(rows, tags={SECONDS_TAG: f"{clock.used:.1f}"})
-            if entry in scored and not hidden:
+            if self.monitor in entry.metrics and not hidden:
                 bar.clear()
                 mark = ", the best so far" if entry is best else ""
                 log.info(f"{clock.used:4.0f} s  {entry.name}: {self.monitor} {entry.metrics[self.monitor]:.4f}{mark}")
@@ -124,12 +143,24 @@ class AutoLearner(Learner):
         return weighted_output(models, self.data)
 
     def verdict(self) -> Verdict | None:
-        """After `fit`. On the test items if they are scored, since nothing was chosen on those."""
+        """After `fit`. None if no model without edges was trained."""
         plain = [entry for entry in self.board.candidates if not entry.uses_edges]
-        if not plain:
-            return None
-        blend, split = self._blend(plain), self.data.splits[self.split]
-        theirs = self._output([self.board.member(entry) for entry, _ in blend], blend).logits
+        return self._against(Verdict, self._blend(plain)) if plain else None
+
+    def best_single(self) -> BestSingle | None:
+        """After `fit`. None where models are not blended."""
+        best = self._best(self.board.candidates)
+        return self._against(BestSingle, [(best, 1.0)]) if best and self.portfolio.blends else None
+
+    def _best(self, entries: list[Entry]) -> Entry | None:
+        sign, scored = metric_named(self.monitor).sign, (each for each in entries if self.monitor in each.metrics)
+        return max(scored, key=lambda each: sign * each.metrics[self.monitor], default=None)
+
+    def _against(self, kind: type[AnyGap], blend: Blend) -> AnyGap | None:
+        """On the test items if they are scored, since nothing was chosen on those."""
+        split = self.data.splits[self.split]
         part, rows = ("test", split.test) if self.config.test and len(split.test) else ("val", split.val)
-        metric, names = self.monitor.replace("val", part, 1), list(dict.fromkeys(entry.family for entry, _ in blend))
-        return Verdict.of(self.task, metric, self.trained.output.logits[rows], theirs[rows], self.data.y[rows], names)
+        other = self._output([self.board.member(entry) for entry, _ in blend], blend)
+        ours, theirs = ((self.scoring_task(each.logits), each.logits[rows]) for each in (self.trained.output, other))
+        families = list(dict.fromkeys(entry.family for entry, _ in blend))
+        return kind.of(self.monitor.replace("val", part, 1), ours, theirs, self.data.y[rows], families)

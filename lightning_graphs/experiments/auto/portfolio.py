@@ -14,6 +14,7 @@ from lightning_graphs.config.auto import CHOSEN_DATA_KEYS, CHOSEN_SECTIONS, pass
 from lightning_graphs.config.decision import DecisionConfig
 from lightning_graphs.config.fields import flatten
 from lightning_graphs.data.task_data import TaskData
+from lightning_graphs.models import Output
 
 # Each value of `task`, and its `Portfolio` in this package.
 PORTFOLIOS = {
@@ -126,6 +127,8 @@ class Portfolio:
 
     # Whether its models' outputs can be added up. If not, the best one stands alone.
     blends = True
+    # The share of the time limit that scoring the ensemble may take, beyond a prediction from each model.
+    scoring_share = 0.0
 
     def __init__(self, config: Config, data: Any, split: int) -> None:
         self.config, self.split = config, split
@@ -146,3 +149,7 @@ class Portfolio:
     def families(self) -> list[Family]:
         """The likeliest first, since a short limit may end the search anywhere. The first must suit any data."""
         raise NotImplementedError
+
+    def scoring_settings(self, output: Output, seconds: float) -> dict[str, Any]:
+        """What must change so that the ensemble's `output` is scored within `seconds`."""
+        return {}

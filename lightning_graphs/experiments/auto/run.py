@@ -1,5 +1,6 @@
 """The whole of `auto`, for the command and for Python."""
 
+import dataclasses
 import hashlib
 import json
 import shlex
@@ -16,10 +17,10 @@ from lightning_graphs.config.loading import Overrides, overrides_for
 from lightning_graphs.data.task_data import TaskData
 from lightning_graphs.errors import DiskFull, Interrupted, UserError
 from lightning_graphs.experiments import naming, records
+from lightning_graphs.experiments.auto.ensembles import one_ensemble, several_ensembles
 from lightning_graphs.experiments.auto.learner import SECONDS_TAG, AutoLearner
-from lightning_graphs.experiments.auto.result import AutoResult, leaderboard_rows
+from lightning_graphs.experiments.auto.result import AutoResult
 from lightning_graphs.experiments.loading import load_task_data
-from lightning_graphs.experiments.single import complete_run
 from lightning_graphs.experiments.sweep.tune import quiet_optuna
 from lightning_graphs.experiments.workers import Workers
 from lightning_graphs.free_memory import free_memory
@@ -27,9 +28,8 @@ from lightning_graphs.logs import log
 from lightning_graphs.redaction import redacted
 from lightning_graphs.tracking.run import TrackedRun
 from lightning_graphs.tracking.store import Store, default_uri
-from lightning_graphs.tracking.tags import KIND_TAG, USER_TAG, user_name
+from lightning_graphs.tracking.tags import USER_TAG, user_name
 
-LEADERBOARD_ARTIFACT = "leaderboard.json"
 _IDENTITY_TAG = "lightning_graphs.auto"
 _GIVEN_TAG = "lightning_graphs.auto_settings"
 # A worker takes seconds to start, and this much memory besides its share of the data.
@@ -77,7 +77,8 @@ def run_auto(
     data = load_task_data(settings, graph, tell=True)
     chosen = settings.workers > 1 or "workers" in given or not may_spawn
     learner = AutoLearner(settings, data, Workers(settings.workers if chosen else _workers(settings, data)), started)
-    store, identity = Store(settings.tracking.uri), _identity(learner.config, data)
+    store = Store(settings.tracking.uri)
+    identity = _identity(dataclasses.replace(learner.config, runs=settings.runs), data)
     if run is not None and run.tags[_IDENTITY_TAG] != identity:
         raise UserError(f"The data or the settings have changed since the run {run.id} started. Start a new run.")
     run = store.run(run.id) if run else _unfinished(store, settings, identity)
@@ -92,27 +93,14 @@ def run_auto(
         with run.active(), learner.workers, quiet_optuna():
             own = {"minutes": settings.minutes, "trials": settings.trials}
             run.log(tags={_GIVEN_TAG: json.dumps(own | {"early_stopping.monitor": settings.early_stopping.monitor})})
-            result = _completed(learner, run, store)
+            result = one_ensemble(learner, run) if settings.runs == 1 else several_ensembles(learner, run)
     except (Interrupted, KeyboardInterrupt, DiskFull) as stop:
         place = "" if run.uri == default_uri() else f" {shlex.quote(f'tracking.uri={redacted(run.uri)}')}"
         stop.add_note(f"To continue: lightning-graphs auto --resume {run.id}{place}")
         stop.add_note("Add minutes=0.01 to end at once, with an ensemble of the models so far.")
         raise
-    learner.board.discard_weights()
-    return result
-
-
-def _completed(learner: AutoLearner, run: TrackedRun, store: Store) -> AutoResult:
-    fit = complete_run(learner, run)
-    weights = {entry.number: weight for entry, weight in learner.blend}
-    rows = leaderboard_rows(learner.board.entries, weights, learner.monitor)
-    has_baseline = not all(family.uses_edges for family in learner.portfolio.families())
-    result = AutoResult(run.id, run.name, [fit], store.uri, learner.monitor, rows, learner.verdict(), has_baseline)
-    run.write_text(LEADERBOARD_ARTIFACT, json.dumps(rows, indent=2))
-    run.write_text("leaderboard.md", f"{result.grid().markdown()}\n\n{result.conclusion()}\n")
-    records.describe(run, result.summary())
-    # It holds a model now, and every command treats it as it does a run of `fit`.
-    run.log(tags={KIND_TAG: "model"})
+    if settings.runs == 1:
+        learner.board.discard_weights()
     return result
 
 

@@ -28,14 +28,19 @@ _LEAST_SHARE = 0.02
 _LONGEST_TRIAL = 0.4
 _MOST_FAILURES = 2
 _CHANGED_AT_ONCE = 3
-_FOR_REFIT = 0.35
 
 
 class Clock:
-    """The time limit, in seconds. `started` is as `time.time` gives it, and `earlier` is what stopped attempts took."""
+    """The time limit, in seconds.
 
-    def __init__(self, limit: float, started: float, earlier: float = 0.0, refits: bool = False) -> None:
-        self.limit, self.started, self.refits = limit, started - earlier, refits
+    Args:
+        started: as `time.time` gives it.
+        earlier: the seconds that stopped attempts took.
+        kept: the share of the limit that is kept for work after the search.
+    """
+
+    def __init__(self, limit: float, started: float, earlier: float = 0.0, kept: float = 0.0) -> None:
+        self.limit, self.started, self.kept = limit, started - earlier, kept
         # Storing the result takes longer on a slow machine and for large data, as the start did.
         self._storing = 1 + 0.02 * limit + min(0.3 * (time.time() - started), 0.1 * limit)
 
@@ -49,7 +54,7 @@ class Clock:
 
     def deadline(self, seconds_to_predict: float) -> float:
         """When the search must end."""
-        return self.end(seconds_to_predict) - self.refits * _FOR_REFIT * self.limit
+        return self.end(seconds_to_predict) - self.kept * self.limit
 
 
 class Search:
@@ -108,7 +113,9 @@ class Search:
         number, self._next = self._next, self._next + 1
         self._running[number] = family
         base = self.portfolio.config
-        changes = self._settings(family, base.seed + number) | {"seed": (base.seed + number) % 2**31}
+        # Far apart, so that the searches of neighbouring seeds share no model.
+        seed = (1000 * base.seed + number) % 2**31
+        changes = self._settings(family, seed) | {"seed": seed}
         config, most_seconds = family.member_config(base, changes), max(1.0, _LONGEST_TRIAL * self.clock.limit)
         deadline = max(deadline, time.time() + 1) if must else deadline
         return Trial(
@@ -146,7 +153,7 @@ class Search:
         if not own:
             return {}
         space = family.space(own[0].values)
-        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed % 2**32))
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(n_startup_trials=1, seed=seed))
         points = [{key: value for key, value in each.values.items() if _holds(space.get(key), value)} for each in own]
         for entry, point in zip(own, points, strict=True):
             known = {key: space[key] for key in point}

@@ -14,7 +14,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 RANKING_SCORES = ("mrr", "recall_at_20")
 # The name of the trained model among the baselines. Its scores have no name in front.
 MODEL = ""
-_FEWEST_SOURCES = 30
+FEWEST_SOURCES = 30
 _PAIRS_AT_ONCE = 2**18
 
 
@@ -78,7 +78,7 @@ def rank_held_out(inputs: LinkInput, part: str, scorers: Mapping[str, Scorer], b
     known = link_matrix(data, data.listed() if part == "test" else inputs.graph.pairs) > held_out
     candidates, hashes = np.flatnonzero(data.candidates.numpy()), data.node_hashes.numpy()
     sources = np.flatnonzero(np.diff(held_out.indptr))
-    sources = np.sort(sources[np.argsort(hashes[sources])[: max(budget // len(candidates), _FEWEST_SOURCES)]])
+    sources = np.sort(sources[np.argsort(hashes[sources])[: max(budget // len(candidates), FEWEST_SOURCES)]])
     # A tie goes to the more popular candidate, which only makes a baseline stronger, and then by chance.
     tie_order = np.lexsort((hashes[candidates], -inputs.graph.link_degrees()[1, candidates]))
     found: dict[str, list[np.ndarray]] = {name: [] for name in scorers}

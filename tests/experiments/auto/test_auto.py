@@ -108,7 +108,58 @@ def test_a_number_is_refitted_and_explained(store):
 def test_several_labels(store):
     data = graph()
     data.y = torch.stack([data.y % 2, data.y // 2], 1).float()
-    assert lightning_graphs.auto(data, None, QUICK | {"trainer.max_epochs": 30}).metrics["test_micro_f1"] > 0.75
+    result = lightning_graphs.auto(data, None, QUICK | {"trainer.max_epochs": 30})
+    assert result.metrics["test_micro_f1"] > 0.75
+    # The comparisons use the same threshold as the scores.
+    assert result.verdict.score == result.best_single.score == pytest.approx(result.metrics["test_micro_f1"])
+
+
+def test_the_best_single_model_is_the_first_of_the_leaderboard(store):
+    result = lightning_graphs.auto(graph(), None, QUICK | {"test": False})
+    best = result.leaderboard[0]
+    assert result.best_single.others == [best["model"]]
+    assert result.best_single.other_score == pytest.approx(best["metrics"]["val_accuracy"])
+    assert str(result.best_single) in result.summary()
+
+
+def test_a_cross_validation_goes_on_after_a_stop_and_tests_every_label_once(store, monkeypatch):
+    add, settings = Leaderboard.add, QUICK | {"data.folds": 3, "trials": 3}
+    data = graph()
+    data = Data(x=data.x, edge_index=data.edge_index, y=data.y)
+
+    def stop_in_the_second_fold(board, trial, outcome):
+        if (trial.split, trial.number) == (1, 1):
+            raise KeyboardInterrupt
+        return add(board, trial, outcome)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Leaderboard, "add", stop_in_the_second_fold)
+        with pytest.raises(KeyboardInterrupt):
+            lightning_graphs.auto(data, None, settings)
+    stopped = store.run("latest")
+    earlier = {trial.id for fold in store.children(stopped) for trial in store.children(fold)}
+    with pytest.raises(UserError, match=f"auto --resume {stopped.id}"):
+        lightning_graphs.predictions(stopped.id, data, out_of_fold=True)
+
+    result = lightning_graphs.auto(data, resume=stopped.id)
+    assert (result.run_id, len(earlier), len(result.leaderboard)) == (stopped.id, 4, 9)
+    assert earlier < {row["run_id"] for row in result.leaderboard}
+    assert [each.split for each in result.results] == [0, 1, 2]
+    assert sum(row["weight"] for row in result.leaderboard) == pytest.approx(1)
+    assert result.verdict.score == pytest.approx(result.metrics["test_accuracy"])
+    table = lightning_graphs.predictions("latest", data, out_of_fold=True)
+    assert len(table) == 300
+    assert (table["prediction"] == table["label"]).mean() == pytest.approx(result.metrics["test_accuracy"])
+    assert len(lightning_graphs.predictions("latest", data)) == 300
+    assert "report.error" not in store.run(stopped.id).tags
+
+
+def test_a_model_can_grow_past_the_range_of_its_first_trial():
+    family, sizes = Family("sage", "sage"), {"model.depth": 4, "model.hidden": 64}
+    for _ in range(10):
+        space = family.space(sizes)
+        sizes = {"model.depth": space["model.depth"].high, "model.hidden": space["model.hidden"].choices[-1]}
+    assert sizes == {"model.depth": 24, "model.hidden": 512}
 
 
 def test_links_are_scored_by_the_whole_ensemble(store):
@@ -118,7 +169,16 @@ def test_links_are_scored_by_the_whole_ensemble(store):
     assert not any(row["error"] for row in result.leaderboard)
     assert result.metrics["test_roc_auc"] > 0.7
     assert result.verdict.helped
+    assert "test_mrr" in result.metrics
     assert len(lightning_graphs.predictions(result.run_id, edges, top_k=2)) == 2 * 300
+
+
+@pytest.mark.parametrize("asked", [{}, {"link.ranked_pairs": 10_000}])
+def test_with_no_time_left_links_are_ranked_only_on_request(asked, store):
+    edges = Data(edge_index=graph().edge_index, num_nodes=300)
+    result = lightning_graphs.auto(edges, None, {"task": "link", "trainer.max_epochs": 2} | asked, minutes=1e-6)
+    assert ("test_mrr" in result.metrics) == bool(asked)
+    assert "report.error" not in store.run(result.run_id).tags
 
 
 def test_whole_graphs(store):
@@ -131,7 +191,7 @@ def test_whole_graphs(store):
         graphs.append(Data(x=x, edge_index=edges, y=torch.tensor([number % 2])))
     result = lightning_graphs.auto(graphs, None, QUICK | {"task": "graph", "trials": 6, "trainer.max_epochs": 5})
     assert not any(row["error"] for row in result.leaderboard)
-    assert result.verdict.helped
+    assert (result.verdict.helped, result.verdict.metric) == (True, "test_roc_auc")
     facts = lightning_graphs.explanation(result.run_id, graphs, graph_id=3, out="graph.html")
     assert sum(model["value"] for model in facts["models"]) == pytest.approx(facts["logit"], abs=1e-4)
 
@@ -198,9 +258,7 @@ def test_there_is_a_model_when_no_time_is_left_and_the_first_one_fails(store, mo
     assert "test_accuracy" in result.metrics
 
 
-@pytest.mark.parametrize(
-    "setting", ["model.hidden=8", "optimizer.lr=1", "data.label_input=0.5", "runs=3", "data.folds=3"]
-)
+@pytest.mark.parametrize("setting", ["model.hidden=8", "optimizer.lr=1", "data.label_input=0.5"])
 def test_a_setting_that_it_would_ignore_is_refused(setting):
     with pytest.raises(UserError, match=setting.partition("=")[0]):
         lightning_graphs.auto(None, None, ["data.name=synthetic", setting])
