@@ -10,7 +10,6 @@ from torch import Tensor
 from lightning_graphs.config import Config, override
 from lightning_graphs.data.node_data import NodeData
 from lightning_graphs.data.task_data import TaskData
-from lightning_graphs.logs import log
 from lightning_graphs.models import Output
 from lightning_graphs.prediction.checkpoint import Checkpoint
 from lightning_graphs.prediction.hierarchy import HierarchyStats
@@ -150,7 +149,6 @@ class Learner:
         """After `fit`: the learner whose model is stored. With `refit`, that is a new one, trained on all labels."""
         if not self.config.refit:
             return self
-        log.info("Training again, on all labels.")
         data = self.data.with_all_labels(self.split, keep_val=True)
         data = replace(data, encoding=replace(data.encoding, target=self.calibrated_target))
         final = self.refit_learner(data)

@@ -41,10 +41,11 @@ def _fitted(logits: Tensor, y: Tensor, target: Target, counts: Tensor) -> np.nda
     @torch.enable_grad()
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
         weights = torch.tensor(values, requires_grad=True)
-        shares = weights / weights.sum().clamp_min(1e-12)
-        # For classes the weights' sum is an inverse temperature, and is fitted along with them.
-        combined = torch.tensordot(weights if isinstance(target, Classification) else shares, logits, 1)
-        cost = (counts * squared_errors(combined, y, target)).sum() / unit + _PENALTY * shares.square().sum()
+        # For classes the weights' sum is an inverse temperature, and is fitted along with them. A penalty on their
+        # shares could then be dodged, by giving a share to a model whose logits are all near 0.
+        used = weights if isinstance(target, Classification) else weights / weights.sum().clamp_min(1e-12)
+        errors = squared_errors(torch.tensordot(used, logits, 1), y, target)
+        cost = (counts * errors).sum() / unit + _PENALTY * used.square().sum()
         cost.backward()
         return cost.item(), weights.grad.numpy()  # type: ignore[union-attr]
 

@@ -39,12 +39,13 @@ def several_ensembles(first: AutoLearner, parent: TrackedRun) -> AutoResult:
     finished = {seed: child for seed, child in earlier.items() if child.status == "FINISHED"}
     results = {seed: _stored_result(child, first) for seed, child in finished.items()}
     spent = sum(result.results[0].fit_seconds for result in results.values())
-    clock = Clock(60 * settings.minutes, first.started, spent)
+    begun = {seed: float(child.tags.get(SECONDS_TAG, 0)) for seed, child in earlier.items() if seed not in results}
+    clock = Clock(60 * settings.minutes, first.started, spent + sum(begun.values()))
     for number, seed in enumerate(range(settings.seed, settings.seed + settings.runs), start=1):
         if seed in results:
             continue
         log.info(f"Ensemble {number} of {settings.runs}")
-        seconds = max(0.0, clock.end(0) - time.time()) / (settings.runs - len(results))
+        seconds = max(0.0, clock.end(0) - time.time() + begun.get(seed, 0)) / (settings.runs - len(results))
         own = dataclasses.replace(settings, seed=seed, minutes=seconds / 60)
         learner, tags = AutoLearner(own, data, first.workers, time.time()), {records.SEED_TAG: seed}
         run = earlier.get(seed) or store.start_run(settings.tracking.experiment, f"seed {seed}", "auto", parent, tags)

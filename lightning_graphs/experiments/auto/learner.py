@@ -70,8 +70,8 @@ class AutoLearner(Learner):
         self.clock = Clock(60 * self.settings.minutes, self.started, earlier, kept)
         self.board = Leaderboard(Store(run.uri), run, self.config, self.data, self.split)
         self._search(run, self.clock)
-        # If a stop comes while the result is stored, the next attempt stores the same one.
-        run.log(tags={SECONDS_TAG: max(self.clock.used, self.clock.limit)})
+        # If a stop comes while the result is stored, the next attempt stores the same one, and has its time to do so.
+        run.log(tags={SECONDS_TAG: (1 - kept) * self.clock.limit})
         self.blend = self._blend(self.board.candidates)
         trained = self._ensemble([self.board.member(entry) for entry, _ in self.blend])
         seconds = max(self.clock.end(0) - time.time(), self.portfolio.scoring_share * self.clock.limit / 2)

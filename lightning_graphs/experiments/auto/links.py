@@ -11,7 +11,7 @@ from lightning_graphs.errors import UserError
 from lightning_graphs.experiments.auto.portfolio import Family, Portfolio, trees
 from lightning_graphs.logs import log
 from lightning_graphs.models import Output
-from lightning_graphs.prediction.links.ranking import FEWEST_SOURCES, RANKING_SCORES, baselines
+from lightning_graphs.prediction.links.ranking import FEWEST_SOURCES, MODEL, RANKING_SCORES, baselines
 from lightning_graphs.prediction.links.scoring import LinkOutput
 
 # The rank among all candidates takes seconds, so only the ensemble gets it.
@@ -58,8 +58,9 @@ class LinkPortfolio(Portfolio):
         sources = np.flatnonzero(self.data.sources.numpy())
         sources = sources[np.linspace(0, len(sources) - 1, 1 + _PAIRS_TIMED // len(candidates), dtype=int)]
         pairs = np.stack(np.meshgrid(sources, candidates[:_PAIRS_TIMED], indexing="ij")).reshape(2, -1)
+        scorers = baselines(output.scorer.inputs) | {MODEL: output.scorer}
         started = time.perf_counter()
-        for scorer in (output.scorer, *baselines(output.scorer.inputs).values()):
+        for scorer in scorers.values():
             scorer(pairs)
         parts = 2 if self.config.test else 1
         fitting = int(seconds / (time.perf_counter() - started) * pairs.shape[1] / parts)

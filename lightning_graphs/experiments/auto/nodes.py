@@ -20,6 +20,7 @@ _SUITED: Settings = {
 _CONSISTENT: Settings = {"loss.consistency": "auto", "loss.node_dropout": 0.0, "loss.consistency_confidence": 0.7}
 _WITH_LABELS: Settings = {"data.label_input": 0.5}
 _TREE_NETWORK: Settings = {"model.normalization": ["symmetric", "row"], "model.feature_gates": [True, False]}
+_FEW_COLUMNS: Settings = {"model.args.kept_features": 16, "model.args.components": 8}
 _REDUCTION: Settings = {"model.args.kept_features": [16, 128, 384], "model.args.components": [8, 32, 96]}
 # Where labels are noisy, hundreds of weak columns hide the few strong ones.
 _STRUCTURE_ALONE: Settings = {
@@ -30,6 +31,8 @@ _STRUCTURE_ALONE: Settings = {
 }
 # Trees grow one tree a round for each class, and labels as input are a dense column for each.
 _MOST_CLASSES = 100
+# From this many labels times classes on, trees take longer steps, to need fewer rounds.
+_SLOW_FOR_TREES = 100_000
 # From this many nodes on, the quicker of two families goes first.
 _LARGE = 10_000
 
@@ -39,11 +42,13 @@ class NodePortfolio(Portfolio):
 
     def families(self) -> list[Family]:
         graph = Profile.of(self.data, self.data.splits[self.split])
-        default = Family("gtcn", "default", choices=_TREE_NETWORK, corrected=True)
+        layers = {"model.input_layers": [1, 2]} if graph.labels >= MANY_LABELS else {}
+        default = Family("gtcn", "default", choices=_TREE_NETWORK | layers, corrected=True)
         reduction = _REDUCTION if graph.features > NARROW else {}
-        boosted = trees("trees", {}, reduction, corrected=True)
-        with_labels = trees("trees with labels", {"data.label_input": 0.8}, reduction)
-        plain = trees("trees without edges", {"data.graph_features": "none"}, reduction, uses_edges=False)
+        pace = {"optimizer.lr": 0.1} if graph.labels * self.data.target.width > _SLOW_FOR_TREES else {}
+        boosted = trees("trees", pace, reduction, corrected=True)
+        with_labels = trees("trees with labels", pace | {"data.label_input": 0.8}, reduction)
+        plain = trees("trees without edges", pace | {"data.graph_features": "none"}, reduction, uses_edges=False)
         mlp = Family("mlp", "mlp", _SUITED, uses_edges=False)
         propagation = Family("label propagation", "label_propagation", tuned=False)
         shape = dict.fromkeys(("model.depth", "model.bypass", "model.graph_weight"), "auto")
@@ -57,6 +62,7 @@ class NodePortfolio(Portfolio):
         elif graph.labels < max(MANY_LABELS, graph.nodes / 10):
             gcn = Family("gcn", "gcn", _SUITED | _CONSISTENT)
             order = [default, mlp, *self._semi_supervised(graph), gcn, boosted, gtan, grahies, plain, propagation]
+            order += [trees("trees on few columns", _FEW_COLUMNS, reduction, corrected=True)] if reduction else []
             order += _stacks(graph)[:2] if graph.labels >= MANY_LABELS else []
         else:
             first, second, *rest = _stacks(graph)

@@ -21,6 +21,8 @@ from lightning_graphs.experiments.auto.blend import blend_weights
 from lightning_graphs.experiments.auto.leaderboard import Leaderboard
 from lightning_graphs.experiments.auto.portfolio import Family
 from lightning_graphs.experiments.auto.trial import Trial
+from lightning_graphs.experiments.finding import read_checkpoint
+from lightning_graphs.prediction.predictor import Predictor
 from lightning_graphs.tasks import Multiclass
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
@@ -103,6 +105,21 @@ def test_a_number_is_refitted_and_explained(store):
     assert set(table["split"]) == {"train"}
     facts = lightning_graphs.explanation(result.run_id, data, node=0)
     assert facts["prediction"] == pytest.approx(table["prediction"][0])
+
+
+def test_a_run_that_is_stopped_in_its_refit_still_refits(store, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    data, settings = graph(), QUICK | {"refit": True, "trials": 2}
+    with monkeypatch.context() as patch:
+        patch.setattr("lightning_graphs.experiments.auto.learner.refit_member", stop)
+        with pytest.raises(KeyboardInterrupt):
+            lightning_graphs.auto(data, None, settings)
+    result = lightning_graphs.auto(data, None, settings | {"trials": 5})
+    assert len(result.leaderboard) == 2
+    ensemble = Predictor.of(read_checkpoint(store.run(result.run_id)))
+    assert all(member.checkpoint.refitted for member, _, _ in ensemble.members)
 
 
 def test_several_labels(store):
@@ -274,3 +291,11 @@ def test_few_validation_items_cannot_give_one_model_all_the_weight(items, heavie
     weights = blend_weights(signal + noise, y, Multiclass(["a", "b", "c"]))
     assert heaviest[0] <= max(weights) <= heaviest[1]
     assert sum(weights) == pytest.approx(1)
+
+
+def test_a_model_that_knows_nothing_gets_no_weight():
+    generator = torch.Generator().manual_seed(0)
+    y = torch.randint(3, (500,), generator=generator)
+    good = 2 * torch.eye(3)[y] + 1.4 * torch.randn(2, 500, 3, generator=generator)
+    useless = 0.01 * torch.randn(1, 500, 3, generator=generator)
+    assert blend_weights(torch.cat([good, useless]), y, Multiclass(["a", "b", "c"]))[-1] < 0.01
