@@ -77,10 +77,13 @@ class TreeLearner(Learner):
         started, data, split = time.perf_counter(), self.data, self.data.splits[self.split]
         state = self.features.fit(data, split)
         train, val = self.features.examples(data, split, state)
+        prepared = time.perf_counter()
         try:
             curves, best, texts = self._boost(self._boosters(train), val, started)
         except lightgbm.basic.LightGBMError as error:
             raise UserError(f"LightGBM rejected its settings (model.args={self.config.model.args}): {error}") from None
+        # As for a network, making the input and predicting are not counted.
+        seconds = time.perf_counter() - prepared
         if run is not None and not run.logged_steps("val_loss"):
             run.log(curves)
         boosters = [lightgbm.Booster(model_str=text) for text in texts]
@@ -92,7 +95,7 @@ class TreeLearner(Learner):
             sizes=data.sizes,
             curves=curves,
             best_epoch=best,
-            seconds=time.perf_counter() - started,
+            seconds=seconds,
             parameters=sum(int(line[11:]) for text in texts for line in text.split() if line.startswith("num_leaves=")),
         )
 

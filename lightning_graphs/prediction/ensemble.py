@@ -1,7 +1,7 @@
 """A weighted sum of trained models."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, singledispatch
 from typing import Any
@@ -101,7 +101,7 @@ class EnsemblePredictor(Predictor):
         members, data = self.serving(data)
         if left_out := len(self.members) - len(members):
             log.info(f"This graph has no training node, so {left_out} model(s) that read their labels are left out.")
-        return weighted_output(members, data)
+        return weighted_sum((each.output(model, data), weight / each.temperature) for each, model, weight in members)
 
 
 def needs_training_nodes(member: Member) -> bool:
@@ -112,15 +112,13 @@ def reads_labels(members: Sequence[Member], data: Any) -> bool:
     return isinstance(data, NodeData) and any(each.correction or needs_training_nodes(each) for each in members)
 
 
-def weighted_output(members: Sequence[tuple[Member, Predictor, float]], data: Any) -> Output:
-    """The embeddings are those of the heaviest member that has any."""
-    outputs: list[Output] = []
-    embedding = None
-    for member, predictor, _ in members:
-        output = member.output(predictor, data)
+def weighted_sum(parts: Iterable[tuple[Output, float]]) -> Output:
+    """The embeddings are those of the first output that has any."""
+    outputs, weights, embedding = list[Output](), list[float](), None
+    for output, weight in parts:
         embedding = output.embedding if embedding is None else embedding
         outputs.append(dataclasses.replace(output, embedding=None))
-    weights = [weight / member.temperature for member, _, weight in members]
+        weights.append(weight)
     return dataclasses.replace(_summed(outputs[0], outputs, weights), embedding=embedding)
 
 

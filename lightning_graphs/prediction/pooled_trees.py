@@ -1,6 +1,5 @@
 """Boosted trees for `task=graph`."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,5 @@ class GraphTreeFeatures(TreeFeatures):
         return {"subtrees": common_subtrees(data, split.train.numpy()) if self.reads_neighbours else None}
 
     def columns(self, data: GraphData, split: Split, state: dict[str, Any]) -> list[tuple[str, np.ndarray]]:
-        if not self.reads_structure:
-            data = replace(data, node_structure=None, graph_structure=None, edge_attr=None)
-        rows, names = graph_rows(data, state["subtrees"])
+        rows, names = graph_rows(data if self.reads_structure else data.without_structure, state["subtrees"])
         return list(zip(names, rows.T, strict=True))

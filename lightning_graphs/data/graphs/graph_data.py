@@ -79,6 +79,14 @@ class GraphData(TaskData):
         return data
 
     @property
+    def without_structure(self) -> "GraphData":
+        """With no feature that comes from the edges. Nodes that have no other can still be counted."""
+        data = replace(self, node_structure=None, graph_structure=None, edge_attr=None)
+        if self.node_structure is not None:
+            return data
+        return replace(data, x=torch.ones(self.num_nodes, 1, dtype=torch.float32), feature_names=["nodes"])
+
+    @property
     def sizes(self) -> dict[str, Any]:
         return {
             "in_channels": self.x.shape[1],

@@ -23,7 +23,7 @@ from lightning_graphs.experiments.workers import Workers, progress_bar
 from lightning_graphs.learners.base import Learner, Trained
 from lightning_graphs.logs import log
 from lightning_graphs.models import Output
-from lightning_graphs.prediction.ensemble import Member, reads_labels, weighted_output
+from lightning_graphs.prediction.ensemble import Member, reads_labels, weighted_sum
 from lightning_graphs.prediction.known_labels import remember_labels
 from lightning_graphs.tasks import Classification, metric_named
 from lightning_graphs.tracking.run import TrackedRun, now
@@ -47,6 +47,7 @@ class AutoLearner(Learner):
     def __init__(self, settings: AutoConfig, data: TaskData, workers: Workers, started: float) -> None:
         super().__init__(dataclasses.replace(settings.base, runs=1), data)
         self.settings, self.workers, self.started = settings, workers, started
+        self._outputs: dict[str, Output] = {}
         self.portfolio = Portfolio.of(self.config, data, self.split)
         families = self.portfolio.families()
         self.has_baseline = not all(family.uses_edges for family in families)
@@ -97,7 +98,7 @@ class AutoLearner(Learner):
         if late := [member.name for member in members if not member.checkpoint.refitted]:
             log.warning(f"No time was left to refit {', '.join(late)}. Raise minutes to refit every model.")
         final = copy.copy(self)
-        final.data, final._scored = self.data.with_all_labels(self.split), self
+        final.data, final._scored, final._outputs = self.data.with_all_labels(self.split), self, {}
         final.trained = final._ensemble(members)
         return final
 
@@ -139,8 +140,14 @@ class AutoLearner(Learner):
 
     def _output(self, members: list[Member], blend: Blend) -> Output:
         pairs = zip(members, blend, strict=True)
-        models = [(member, member.predictor(self.data.encoding), weight) for member, (_, weight) in pairs]
-        return weighted_output(models, self.data)
+        return weighted_sum((self._predicted(member), weight / member.temperature) for member, (_, weight) in pairs)
+
+    def _predicted(self, member: Member) -> Output:
+        """Once for each, since the comparisons at the end use the ensemble's own models again."""
+        if (output := self._outputs.get(member.name)) is None:
+            output = member.output(member.predictor(self.data.encoding), self.data)
+            self._outputs[member.name] = dataclasses.replace(output, embedding=None)
+        return output
 
     def verdict(self) -> Verdict | None:
         """After `fit`. None if no model without edges was trained."""

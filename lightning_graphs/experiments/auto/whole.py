@@ -10,13 +10,11 @@ class GraphPortfolio(Portfolio):
     data: GraphData
 
     def families(self) -> list[Family]:
-        plain = trees("trees without edges", {"data.graph_features": "none"}, uses_edges=False)
         deep = {"readout.subtrees": 0, "model.depth": 5, "model.hidden": 96}
         return [
             Family("gin with subtrees", "default_graph", choices=_POOLING),
             trees("trees"),
-            # Nodes with no features are given their degrees, which come from the edges.
-            *([] if self.data.encoding.featureless else [plain]),
+            trees("trees without edges", {"data.graph_features": "none"}, uses_edges=False),
             trees("trees without subtrees", {"data.graph_features": "structure"}),
             Family("gin, deep", "default_graph", deep, _POOLING),
             Family("grahies", "grahies_graph"),

@@ -198,14 +198,15 @@ def test_with_no_time_left_links_are_ranked_only_on_request(asked, store):
     assert "report.error" not in store.run(result.run_id).tags
 
 
-def test_whole_graphs(store):
-    """Rings against paths, which only the edges tell apart."""
+@pytest.mark.parametrize("has_features", [True, False])
+def test_whole_graphs(has_features, store):
+    """Rings against paths, which only the edges tell apart. Degrees stand in for features, and come from the edges."""
     graphs = []
     for number in range(80):
         nodes = torch.arange(5 + number % 7)
         edges = torch.stack([nodes, nodes.roll(1)])[:, number % 2 :]
         x = torch.randn(len(nodes), 2, generator=torch.Generator().manual_seed(number))
-        graphs.append(Data(x=x, edge_index=edges, y=torch.tensor([number % 2])))
+        graphs.append(Data(x if has_features else None, edges, y=torch.tensor([number % 2]), num_nodes=len(nodes)))
     result = lightning_graphs.auto(graphs, None, QUICK | {"task": "graph", "trials": 6, "trainer.max_epochs": 5})
     assert not any(row["error"] for row in result.leaderboard)
     assert (result.verdict.helped, result.verdict.metric) == (True, "test_roc_auc")
