@@ -139,21 +139,25 @@ class TreeLearner(Learner):
         logits, best, best_rank = torch.zeros(len(y), target.width), 0, (-math.inf, -math.inf)
         logits += 0 if val.offsets is None else torch.from_numpy(val.offsets)[:, None]
         curves: list[MetricRow] = []
-        kept = [1] * len(boosters)
+        kept, validating = [1] * len(boosters), 0.0
         for number in range(self.rounds):
             for column, booster in enumerate(boosters):
                 before = booster.current_iteration()
                 booster.update()
+                grown = time.perf_counter()
                 if booster.current_iteration() > before:  # It adds no tree where it finds no split.
                     columns = slice(None) if len(boosters) == 1 else slice(column, column + 1)
                     logits[:, columns] += tree_logits(
                         [booster], table, logits[:, columns].shape[1], start_iteration=before
                     )
+                validating += time.perf_counter() - grown
             scores = {name: float(value) for name, value in self.task.scores(logits, y, "val", names).items()}
             curves.append((number, now(), scores))
             if (rank := (sign * scores[monitor], -scores["val_loss"])) > best_rank:
                 best, best_rank, kept = number, rank, [booster.current_iteration() for booster in boosters]
-            if number - best >= (settings.patience or math.inf) or time.perf_counter() - started > self.seconds_allowed:
+            # Predicting for all items can take as long as growing the trees did, so it counts towards the limit.
+            needed = time.perf_counter() - started + validating * len(self.data.y) / len(y)
+            if number - best >= (settings.patience or math.inf) or needed > self.seconds_allowed:
                 break
         return curves, best, [each.model_to_string(rounds) for each, rounds in zip(boosters, kept, strict=True)]
 

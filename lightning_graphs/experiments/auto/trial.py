@@ -28,8 +28,6 @@ from lightning_graphs.tasks import Classification
 
 # Standard errors by which propagated labels must lower the validation error.
 _CLEAR_GAIN = 2.0
-# Trees need the rest of their time to predict, which takes longer with every round.
-_BOOSTING_SHARE = 0.8
 
 
 @dataclass(frozen=True)
@@ -102,9 +100,7 @@ class _Deadline(pl.Callback):
 def _learner(trial: Trial, data: Any, deadline: float) -> Learner:
     config = trial.config
     if config.model.name in OTHER_LEARNERS:
-        config = override(
-            config, {"trainer.max_time": {"seconds": max(0.1, _BOOSTING_SHARE * (deadline - time.time()))}}
-        )
+        config = override(config, {"trainer.max_time": {"seconds": max(0.1, deadline - time.time())}})
     return learner_for(config, data, [_Deadline(deadline)], trial.split)
 
 
