@@ -92,7 +92,8 @@ class Neighbourhoods:
         rank = np.ones_like(self.degrees)
         for _ in range(_PAGERANK_STEPS):
             rank = 1 - _DAMPING + _DAMPING * self.sum(rank * shares)
-        variance = self.mean(log_degrees.astype(np.float64) ** 2) - self.mean(log_degrees.astype(np.float64)) ** 2
+        precise = log_degrees.astype(np.float64)
+        variance = self.mean(precise**2) - self.mean(precise) ** 2
         return {
             "log PageRank": np.log(rank),
             "log PageRank for each edge": np.log(rank) - log_degrees,

@@ -95,7 +95,7 @@ class Learner:
         """Train and score. With a `run`, it logs its curves there, and goes on from the state that is saved there."""
         self.trained = trained = self._with_propagated_residuals(self.train(run))
         level, split = self.task.level, self.data.splits[self.split]
-        task = self.scoring_task(trained.output.logits)
+        task = self.scoring_task()
         return RunResult(
             run_id="" if run is None else run.id,
             seed=self.config.seed,
@@ -109,10 +109,11 @@ class Learner:
             propagation=self.propagation.summary() if self.propagation else None,
         )
 
-    def scoring_task(self, logits: Tensor) -> Task:
-        """Scores are of the predictions that users get, which a threshold changes."""
-        decided = self.config.decision.given or self.task.target.calibration_decides
-        return Task(self.task.level, self._calibrated(logits)) if decided else self.task
+    def scoring_task(self, other: Tensor | None = None) -> Task:
+        """Scores are of the predictions that users get, which a threshold changes. `other`: another model's logits."""
+        if not (self.config.decision.given or self.task.target.calibration_decides):
+            return self.task
+        return Task(self.task.level, self.calibrated_target if other is None else self._calibrated(other))
 
     def _with_propagated_residuals(self, trained: Trained) -> Trained:
         """Fit `propagation` where it applies, and correct the output with it."""

@@ -168,6 +168,7 @@ class AutoLearner(Learner):
         split = self.data.splits[self.split]
         part, rows = ("test", split.test) if self.config.test and len(split.test) else ("val", split.val)
         other = self._output([self.board.member(entry) for entry, _ in blend], blend)
-        ours, theirs = ((self.scoring_task(each.logits), each.logits[rows]) for each in (self.trained.output, other))
+        ours = self.scoring_task(), self.trained.output.logits[rows]
+        theirs = self.scoring_task(other.logits), other.logits[rows]
         families = list(dict.fromkeys(entry.family for entry, _ in blend))
         return kind.of(self.monitor.replace("val", part, 1), ours, theirs, self.data.y[rows], families)

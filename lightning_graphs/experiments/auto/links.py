@@ -51,13 +51,11 @@ class LinkPortfolio(Portfolio):
         assert isinstance(output, LinkOutput)
         if self.config.link.ranked_pairs is not None:
             return {}
-        candidates, usual = (
-            np.flatnonzero(self.data.candidates.numpy()),
-            self.config.link.with_defaults()["ranked_pairs"],
-        )
-        sources = np.flatnonzero(self.data.sources.numpy())
-        sources = sources[np.linspace(0, len(sources) - 1, 1 + _PAIRS_TIMED // len(candidates), dtype=int)]
-        pairs = np.stack(np.meshgrid(sources, candidates[:_PAIRS_TIMED], indexing="ij")).reshape(2, -1)
+        usual = self.config.link.with_defaults()["ranked_pairs"]
+        sources, candidates = np.flatnonzero(self.data.sources.numpy()), np.flatnonzero(self.data.candidates.numpy())
+        # A few sources with all their candidates show how long a pair takes.
+        timed = sources[np.linspace(0, len(sources) - 1, 1 + _PAIRS_TIMED // len(candidates), dtype=int)]
+        pairs = np.stack(np.meshgrid(timed, candidates[:_PAIRS_TIMED], indexing="ij")).reshape(2, -1)
         scorers = baselines(output.scorer.inputs) | {MODEL: output.scorer}
         started = time.perf_counter()
         for scorer in scorers.values():
@@ -65,7 +63,7 @@ class LinkPortfolio(Portfolio):
         parts = 2 if self.config.test else 1
         fitting = int(seconds / (time.perf_counter() - started) * pairs.shape[1] / parts)
         fewest = FEWEST_SOURCES * len(candidates)
-        if fitting >= max(fewest, min(usual, len(candidates) * int(self.data.sources.sum()))):
+        if fitting >= max(fewest, min(usual, len(candidates) * len(sources))):
             return {}
         fitting = fitting if fitting >= fewest else 0
         done = f"are measured on {fitting:,} pairs" if fitting else "are left out"
